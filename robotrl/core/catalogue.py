@@ -36,13 +36,13 @@ _SERVOS = [
         "sts3215",
         "feetech",
         {
-            # The maker lists torque and speed at 6 V. Taking them at 7.4 V errs on the weak side.
+            # The 7.4 V column of the maker's specification, which has another for 6 V.
             "data sheet": _sheet(
                 19.5 * _KG_CM,
-                42,
-                2.0,
-                (6.0, 7.4, 7.4),
-                continuous_current_a=2.0 * 6.5 / 19.5,
+                52,
+                2.5,
+                (4.0, 7.4, 7.4),
+                continuous_current_a=0.65,
                 shutdown_c=70,
                 step_rad=_TICK,
                 backlash_rad=math.radians(0.5),
@@ -54,11 +54,9 @@ _SERVOS = [
         "sts3215-12v",
         "feetech",
         {
-            # Torque, speed and supply as users report them; the gearbox is taken to be the 7.4 V servo's.
-            "data sheet": {"shutdown_c": 70, "step_rad": _TICK},
-            "estimated": _sheet(30 * _KG_CM, 45, 2.0, (4.0, 12.0, 14.0))
-            | _fit(0.02840, 0.05239, 0.05909)
-            | _gain(32, 0.166),
+            "data sheet": _sheet(30 * _KG_CM, 45, 2.7, (4.0, 12.0, 14.0), shutdown_c=70, step_rad=_TICK),
+            # The gearbox is taken to be the 7.4 V servo's.
+            "estimated": _fit(0.02840, 0.05239, 0.05909) | _gain(32, 0.166),
         },
     ),
     describe_servo(
@@ -90,7 +88,8 @@ _SERVOS = [
         "mg996r",
         "pwm",
         {
-            "data sheet": _sheet(11 * _KG_CM, 10 / 0.17, 2.5, (4.8, 6.0, 7.2)),
+            # At 6 V it turns 60° in 0.14 s.
+            "data sheet": _sheet(11 * _KG_CM, 10 / 0.14, 2.5, (4.8, 6.0, 7.2)),
             "estimated": {"backlash_rad": math.radians(1.0), "step_rad": math.pi / 2000},
         },
     ),
