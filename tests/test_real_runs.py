@@ -54,7 +54,7 @@ def test_a_tape_measure_as_people_type_it():
     scores = [result["score"] for result in results("run")]
     assert scores[3] is None
     assert scores[:3] + scores[4:] == pytest.approx([0.2] * 4 + [-0.0508 / 1.5], rel=0.01)
-    assert ["Check the unit" in operator.told[0], "two ways" in operator.told[1]] == [True, True]
+    assert ["Check the unit" in operator.told[1], "two ways" in operator.told[2]] == [True, True]
     assert sum("press Enter" in question for question in operator.asked) == 10
 
 
@@ -118,7 +118,7 @@ def test_a_simulated_run_goes_to_the_robot_with_the_config_as_it_is_now():
         operator, caps = Script("y", "y"), set()
         robot.robot.watcher = lambda: caps.add(robot.robot.device.servos[0].drive()[:2])
         assert robotrl.evaluate("run", port=robot.port, progress=operator).trials == 2
-        assert "learnt at a voltage of 7.4 V, and the supply gives 6.2 V" in operator.told[0]
+        assert "learnt at a voltage of 7.4 V, and the supply gives 6.2 V" in operator.told[1]
         assert list(caps) == [pytest.approx((0.7, 1.0), rel=0.01)]
         assert robotrl.play("run", port=robot.port, yes=True, progress=operator).ending == "finished"
     assert robotrl.open_run("run").evaluations[0].ran_on == "virtual robot over serial"

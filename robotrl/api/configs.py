@@ -52,6 +52,7 @@ def prepare(source: Source, overrides: Overrides, on_port: bool = False) -> Expe
                 f"{config.search.method} trains the policy {experiment.config.policy.name}, not {name}"
             )
         experiment.searcher()
+    experiment.config_file = source.file
     return experiment
 
 

@@ -12,6 +12,7 @@ from robotrl.api.venue import Venue
 from robotrl.build.exporting import exported, flash_command
 from robotrl.build.hardware import Port, connect
 from robotrl.build.identification import identify_logs, identify_robot
+from robotrl.build.robot_experiment import ANY_SUPPLY
 from robotrl.config.source import Source
 from robotrl.core.errors import InputError
 from robotrl.core.files import write_whole
@@ -21,7 +22,7 @@ from robotrl.runs.attended import Consent
 from robotrl.runs.folder import RunFolder, create_run
 from robotrl.runs.progress import Progress
 from robotrl.runs.records import Origin
-from robotrl.runs.summary import Summary, summarise
+from robotrl.runs.summary import Summary, describe_files, summarise
 
 TRANSFER_TRIALS = 30
 _TERMINAL = Progress()
@@ -43,12 +44,13 @@ def identify(
     experiment = with_a_robot(prepare(source, overrides, on_port=True))
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{path}: name a new file with --out, in a folder that exists; none is overwritten")
+    operator.say(describe_files(read := experiment.files_read()))
     with source.blamed():
         found = identify_robot(experiment, port, Consent(operator, yes))
     data = source.moved_to(path.resolve().parent) | {"simulation": found["simulation"]}
     comment = f"# `simulation` was fitted to the robot, within {found['test_mae_rad']:.4f} rad on held-out motion.\n"
     write_whole(path, (comment + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)).encode())
-    return {"config": str(path), **found}
+    return {"config": str(path), "read": read, **found}
 
 
 def identify_servo(logs: Sequence[str | Path], test: Sequence[str | Path] = ()) -> Json:
@@ -96,9 +98,11 @@ def transfer(
     path = new_folder(out, f"{old.header.name}-transfer")
     venue.warn_of(before)
     with closing(venue.executor(experiment, before.values, old.header.supply_v)) as executor:
-        kept = [key for key in old.header.overridden if not config or key.startswith("limits.")]
+        kept = [key for key in old.header.overridden if not config or key.split(".")[0] == "limits"]
         header = experiment.header(
-            Path(config or old.config_file).resolve(), [*kept, *(overrides or {})], executor.supply_v
+            (experiment.config_file or old.config_file).resolve(),
+            [*kept, *(overrides or {})],
+            executor.supply_v,
         )
         origin = Origin(folder=str(folder), ran_on=old.header.ran_on, simulated=before.verdict.result)
         with create_run(path, header.model_copy(update={"origin": origin})) as run:
@@ -114,18 +118,24 @@ def export(
     config: str | Path | None = None,
 ) -> Json:
     """Write an open-loop policy's limited commands as gait.csv, and as gait.h for the bridge to play."""
-    run, venue, home = RunFolder(Path(folder)), Venue(_TERMINAL), Path(out or folder)
+    run, venue, home = (
+        RunFolder(Path(folder)),
+        Venue(_TERMINAL, config=config, exports=True),
+        Path(out or folder),
+    )
     if not run.header.model.joints:
         raise InputError(
             f"{folder} ran on {run.header.ran_on} with no robot, so there are no commands to export"
         )
     summary, changes = summarise(run), None if seconds is None else {"task.duration_s": seconds}
-    sections = venue.place(run, config)
-    if seconds and seconds > (most_s := (run.header.config | sections)["limits"]["max_trial_s"]):
+    sections = venue.place(run)
+    sections["limits"] |= ANY_SUPPLY
+    if seconds and seconds > (most_s := sections["limits"]["max_trial_s"]):
         raise InputError(
             f"--seconds is over {most_s:g}; raise limits.max_trial_s in {config or run.config_file}"
         )
-    table, header, notes = exported(with_a_robot(venue.rebuild(run, changes, sections)), summary.values)
+    experiment = with_a_robot(venue.rebuild(run, changes, sections))
+    table, header, notes = exported(experiment, summary.values)
     if not summary.verdict or summary.verdict.outcome != "gain":
         notes.append(f"{summary.headline()}.")
     notes += summary.warnings()
@@ -142,5 +152,6 @@ def export(
         "csv": str(home / "gait.csv"),
         "header": header and str(home / "gait.h"),
         "flash": header and flash_command(f"GAIT={home.resolve() / 'gait.h'}"),
+        "read": experiment.files_read(),
         "notes": notes,
     }

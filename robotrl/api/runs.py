@@ -5,9 +5,11 @@ import secrets
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from robotrl.api.configs import Overrides, prepare
+from robotrl.api.configs import Overrides, prepare, with_a_robot
+from robotrl.api.sameness import refuse_another_unit
 from robotrl.api.venue import Venue
 from robotrl.build.experiment import Experiment
 from robotrl.build.hardware import Port
@@ -16,6 +18,7 @@ from robotrl.core.episode import Ending, Episode, Proposal
 from robotrl.core.errors import InputError, RobotFault
 from robotrl.core.files import write_whole
 from robotrl.core.operator import NobodyThere
+from robotrl.core.types import Json
 from robotrl.runs.bench import Bench
 from robotrl.runs.desk import JournalDesk
 from robotrl.runs.executors import Executor, Job
@@ -27,6 +30,19 @@ from robotrl.runs.training import complete
 from robotrl.runs.verdict import measure
 
 _SILENT = Progress()
+
+
+class Evaluated(Measurement):
+    unit: str  # of the task as it was run, which may not be the run's own
+    ran_on: str
+    read: Json | None  # on a port, the config and the calibration
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Played(Episode):
+    unit: str
+    read: Json | None
 
 
 def train(
@@ -87,6 +103,8 @@ def resume(
             )
         venue = Venue(progress, workers, port, yes, config, scheduler)
         experiment = venue.rebuild(run, None)
+        if port is not None:
+            refuse_another_unit(run, with_a_robot(experiment))
         with closing(
             venue.executor(experiment, experiment.policy.parameters.start, header.supply_v, ask_now=False)
         ) as executor:
@@ -110,7 +128,7 @@ def evaluate(
     yes: bool = False,
     config: str | Path | None = None,
     progress: Progress = _SILENT,
-) -> Measurement:
+) -> Evaluated:
     """Measure a run's policy on fresh trials, and add them to its journal."""
     if repeats is not None and not 2 <= repeats <= 10_000:
         raise InputError("--repeats must be from 2, the fewest that give an interval, to 10000")
@@ -127,8 +145,16 @@ def evaluate(
             bench = Bench(run, "eval", executor, progress.trial)
             result = measure(bench, number, summary.values, repeats, experiment.task.least_reward)
         shown = {key: str(value) for key, value in changes.items()}
-        run.append(Evaluation(round=number, ran_on=experiment.ran_on, changes=shown, result=result))
-        return result
+        unit, ran_on = experiment.task.unit, experiment.ran_on
+        run.append(Evaluation(round=number, ran_on=ran_on, changes=shown, unit=unit, result=result))
+    notes = (
+        []
+        if summary.searched
+        else [f"The run is unfinished: this is its policy after {summary.trials} trials."]
+    )
+    return Evaluated(
+        **result.model_dump(), unit=unit, ran_on=ran_on, read=venue.files_read(experiment), notes=notes
+    )
 
 
 def play(
@@ -140,7 +166,7 @@ def play(
     yes: bool = False,
     config: str | Path | None = None,
     progress: Progress = _SILENT,
-) -> Episode:
+) -> Played:
     """Run a run's policy once, and draw it as a GIF if `animation` names a file."""
     from robotrl.reporting.animation import animate
 
@@ -155,7 +181,7 @@ def play(
         raise RobotFault(episode.detail)
     if animation and episode.trace and experiment.spec.model.joints:
         write_whole(Path(animation), animate(experiment.spec.model, episode.trace))
-    return episode
+    return Played(**vars(episode), unit=experiment.task.unit, read=venue.files_read(experiment))
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Path:
@@ -170,10 +196,12 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
     _require_suffix(path, ".html")
     try:
         page = render(runs)
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"a run's records do not fit together ({error!r:.100}); restore its folder"
-        ) from error
+    except Exception as error:
+        if not isinstance(error, InputError | OSError):
+            error.add_note(
+                "This is an error in robotrl's report. The run is saved, and its other commands work."
+            )
+        raise
     write_whole(path, page.encode(errors="replace"))
     return path
 
@@ -205,6 +233,7 @@ def finish(
         summary = complete(run, searcher, executor, experiment.verdict_trials, progress)
         if reported:
             report(run.path)
+    summary.read = experiment.files_read() if experiment.on_port else None
     return summary
 
 

@@ -1,26 +1,28 @@
 """Where a command's trials run, and a stored run rebuilt for that place."""
 
-import math
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from robotrl.api.configs import Overrides, with_a_robot
+from robotrl.api.sameness import difference
 from robotrl.build.experiment import Experiment
 from robotrl.build.hardware import Port, connect
-from robotrl.build.robot_experiment import build, load_model
+from robotrl.build.robot_experiment import build, corrected, load_model
 from robotrl.build.workers import simulated_executor
-from robotrl.config.source import Source
+from robotrl.config.source import Source, change_paths
 from robotrl.core.errors import InputError
-from robotrl.core.spec import RobotModel
+from robotrl.core.sections import RobotSection
 from robotrl.core.types import Array, Json
 from robotrl.runs.attended import AttendedExecutor, Consent
 from robotrl.runs.executors import Executor
 from robotrl.runs.folder import RunFolder
 from robotrl.runs.progress import Progress
-from robotrl.runs.summary import Summary
+from robotrl.runs.summary import Summary, describe_files
+from robotrl.safety.limits import LimitsSection
 
 _CHANGEABLE = ("hardware", "limits", "simulation", "task", "imports")
 
@@ -33,6 +35,7 @@ class Venue:
     yes: bool = False
     config: str | Path | None = None  # describes the robot on the port, in place of the run's own file
     scheduler: str | None = None
+    exports: bool = False  # for a real robot, though it is on no port
 
     def __post_init__(self) -> None:
         if self.scheduler and (self.port or self.workers != 1):
@@ -40,7 +43,7 @@ class Venue:
                 "--scheduler runs simulated trials on the cluster's workers; leave out --port and --workers"
             )
         if self.port is None:
-            if self.config:
+            if self.config and not self.exports:
                 raise InputError("--config describes a real robot; give --port too")
             return
         if self.workers != 1:
@@ -53,6 +56,7 @@ class Venue:
         """Unless `ask_now`, the operator is asked just before the first motion."""
         if self.port is None:
             return simulated_executor(experiment, self.workers, self.scheduler, self.progress)
+        self.progress.say(describe_files(experiment.files_read()))
         with ExitStack() as stack:
             rig = with_a_robot(experiment).rig(self.progress, self.port)
             stack.callback(rig.robot.close)
@@ -62,6 +66,10 @@ class Venue:
             stack.pop_all()
         return executor
 
+    def files_read(self, experiment: Experiment) -> Json | None:
+        """Simulation needs neither a config file nor a calibration."""
+        return experiment.files_read() if self.port else None
+
     def warn_of(self, summary: Summary) -> None:
         """Before a real robot runs its policy."""
         for warning in summary.warnings() if self.port else ():
@@ -70,7 +78,7 @@ class Venue:
     def rebuild(self, run: RunFolder, overrides: Overrides, sections: Json | None = None) -> Experiment:
         """`sections` replace the run's own."""
         header, sections = run.header, sections or {}
-        data = header.config | (self.place(run, self.config) if self.port else {}) | sections
+        data = _located(run) | (self.place(run) if self.port else {}) | sections
         if not Path(data["imports"]).is_dir():
             # The project has moved.
             data["imports"] = str(run.config_file.parent if run.config_file.is_file() else Path.cwd())
@@ -87,40 +95,75 @@ class Venue:
                 raise InputError(
                     "the policy's parameters have changed since this run; restore it", "policy.name"
                 )
+        experiment.config_file = self.config_file(run)
         return experiment
 
-    def place(self, run: RunFolder, file: str | Path | None) -> Json:
+    def config_file(self, run: RunFolder) -> Path | None:
+        """The file that describes the real robot, unless it is gone."""
+        if self.config:
+            return Source.open(self.config).file
+        return run.config_file if run.config_file.is_file() else None
+
+    def place(self, run: RunFolder) -> Json:
         """The wiring and limits as the config gives them now: users fill those in after simulating."""
-        header = run.header
+        header, stored, file = run.header, _located(run), self.config
+        robot = RobotSection.model_validate(stored["robot"])
+        model, limits = corrected(header.model, robot), _chosen_limits(run)
+        overridden = [key for key in header.overridden if key.split(".")[0] == "limits"]
         if not file and not run.config_file.is_file():
-            if not header.on_port and any(key.startswith("limits") for key in header.overridden):
+            if overridden and not header.on_port:
                 raise InputError(
-                    f"{header.config_file} is gone, and the limits stored in the run were set for simulation. "
+                    f"{run.config_file} is gone, and the limits stored in the run were set for simulation. "
                     "Give --config"
                 )
             self.progress.say(
-                f"{header.config_file} is gone, so the wiring and limits stored in the run apply. "
+                f"{run.config_file} is gone, so the wiring and limits stored in the run apply. "
                 "Give --config to use others."
             )
-            return {}
+            if robot.urdf and Path(robot.urdf).is_file():
+                _refuse_another_design(run, robot)
+            return {"limits": limits.resolved(model, []).model_dump(mode="json")}
         source = Source.open(file or run.config_file)
         for key in header.overridden:
             if not file and key.split(".")[0] in ("robot", "policy", "hardware"):
-                source.set(key, reduce(_inside, key.split("."), header.config))
+                source.set(key, reduce(_inside, key.split("."), stored))
         config = source.config()
         with source.blamed():
-            if difference := _difference(header.model, load_model(config.robot, [])):
-                raise InputError(f"{run.path} was learnt {difference}. Train again with this config", "robot")
+            _refuse_another_design(run, config.robot)
             if config.policy.name not in ("", learnt := header.config["policy"]["name"]):
                 raise InputError(
                     f"{run.path} has another policy: {learnt}, not {config.policy.name}", "policy.name"
                 )
-        limits = config.limits.resolved(header.model, []).model_dump(mode="json")
-        for name, value in header.config["limits"].items():
+        present = config.limits.resolved(model, []).model_dump(mode="json")
+        for name, value in limits.resolved(model, []).model_dump(mode="json").items():
             # A limit that was set for the run still holds if it is the stricter. One loosened for simulation must not.
-            if any(key.split(".")[:2] in (["limits"], ["limits", name]) for key in header.overridden):
-                limits[name] = _stricter(name, limits[name], value)
-        return {"hardware": config.hardware.model_dump(mode="json"), "limits": limits}
+            if any(key.split(".")[:2] in (["limits"], ["limits", name]) for key in overridden):
+                present[name] = _stricter(name, present[name], value)
+        return {"hardware": config.hardware.model_dump(mode="json"), "limits": present}
+
+
+def _located(run: RunFolder) -> Json:
+    data = deepcopy(run.header.config)
+    change_paths(data, lambda path: str(run.locate(str(path))))
+    return data
+
+
+def _chosen_limits(run: RunFolder) -> LimitsSection:
+    """The stored limits, less those that only repeat the data sheet as it was then."""
+    header = run.header
+    usual = LimitsSection().resolved(header.model, []).model_dump(mode="json", exclude_defaults=True)
+    return LimitsSection.model_validate(
+        {
+            name: value
+            for name, value in header.config["limits"].items()
+            if value != usual.get(name) or f"limits.{name}" in header.overridden
+        }
+    )
+
+
+def _refuse_another_design(run: RunFolder, robot: RobotSection) -> None:
+    if found := difference(run.header.model, load_model(robot, [])):
+        raise InputError(f"{run.path} was learnt {found}. Train again with this config", "robot")
 
 
 def _stricter(name: str, one: Any, other: Any) -> Any:
@@ -134,19 +177,3 @@ def _stricter(name: str, one: Any, other: Any) -> Any:
 
 def _inside(node: Any, key: str) -> Any:
     return node.get(key) if isinstance(node, dict) else None
-
-
-def _difference(learnt: RobotModel, present: RobotModel) -> str | None:
-    if learnt.names != present.names:
-        return f"on another robot, {learnt.name}, whose joints are {', '.join(learnt.names)}"
-    if abs(learnt.reach_m / present.reach_m - 1) > 0.02:
-        return f"on another robot, with limbs of {learnt.reach_m:.3g} m and not {present.reach_m:.3g} m"
-    for then, now in ((a.servo, b.servo) for a, b in zip(learnt.joints, present.joints, strict=True)):
-        if then.name != now.name:
-            return f"with other servos: {then.name}, not {now.name}"
-        for figure in ("free_speed_rad_s", "stall_torque_nm"):  # the limits follow from these
-            if not math.isclose(getattr(then, figure), getattr(now, figure)):
-                return (
-                    f"with other servos: {figure} was {getattr(then, figure):g}, not {getattr(now, figure):g}"
-                )
-    return None

@@ -37,6 +37,7 @@ class Experiment(ABC):
     def __init__(self, config: Config, on_port: bool) -> None:
         self.config, self.folder, self.on_port = config, Path(config.imports or "."), on_port
         self.notes: list[str] = []
+        self.config_file: Path | None = None  # where `hardware` and `limits` were read, if not in a run
         self.supply_v: float | None = None
         self.twin_limits: Json = {}
         self.verdict_trials = config.search.verdict_trials or _VERDICT_TRIALS[on_port]
@@ -66,6 +67,14 @@ class Experiment(ABC):
         for section, part in (("task", self.task), ("policy", self.policy), ("search", self.searcher())):
             data[section] |= part.options.model_dump(mode="json")
         return data
+
+    def files_read(self) -> dict[str, str | None]:
+        """The files that say how the real robot is wired and limited."""
+        calibration = self.config.hardware.calibration
+        return {
+            "config": str(self.config_file) if self.config_file else None,
+            "calibration": calibration if calibration and Path(calibration).exists() else None,
+        }
 
     def audit(self) -> Json:
         return {

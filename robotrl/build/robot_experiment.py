@@ -17,14 +17,25 @@ from robotrl.safety.limits import PAUSE_BELOW_STOP_C, LimitsSection, derive_limi
 from robotrl.safety.robot import SafeRobot
 from robotrl.search.base import Problem
 from robotrl.tasks.base import Task
+from robotrl_drivers.calibration import read_calibration
 from robotrl_sim.backend import SimBackend
-from robotrl_sim.models import ServoUnknown, load_model
+from robotrl_sim.models import ServoUnknown, corrected, load_model
 from robotrl_sim.mujoco_world import load_mujoco
 from robotrl_sim.plant import full_layout
 from robotrl_sim.rotors import physics_step_s
 from robotrl_sim.variation import as_built
 
-__all__ = ["RobotExperiment", "ServoUnknown", "build", "load_model"]
+__all__ = [
+    "ANY_SUPPLY",
+    "RobotExperiment",
+    "ServoUnknown",
+    "build",
+    "corrected",
+    "load_model",
+    "read_calibration",
+]
+
+ANY_SUPPLY = {"min_voltage_v": None, "max_voltage_v": None}  # `limits` for where no supply is watched
 
 
 def build(config: Config, stored: Header | None = None, on_port: bool = False) -> Experiment:
@@ -35,11 +46,18 @@ class RobotExperiment(Experiment):
     def __init__(self, config: Config, stored: Header | None = None, on_port: bool = False) -> None:
         super().__init__(config, on_port)
         self.model = stored.model if stored else load_model(config.robot, self.notes)
-        settings = config.limits.resolved(self.model, self.notes)
-        self.hardware = hardware = Hardware(config, self.model) if on_port else None
+        # A stored model gives the policy, the task and the simulator their meaning. The real servos are
+        # as the catalogue knows them now.
+        actual = corrected(self.model, config.robot) if stored and on_port else self.model
+        settings = config.limits.resolved(actual, self.notes)
+        self.hardware = hardware = Hardware(config, actual) if on_port else None
         if hardware:
-            self.spec, self.ran_on = hardware.spec, f"{hardware.calibration.robot} over serial"
-            self.limits = derive_limits(settings, self.spec, config.hardware.waive, hardware.scale.ranges)
+            self.spec = replace(hardware.spec, model=self.model)
+            self.ran_on = f"{hardware.calibration.robot} over serial"
+            limits = derive_limits(settings, hardware.spec, config.hardware.waive, hardware.scale.ranges)
+            # The speed limit shapes the motion that was learnt, so no correction raises it.
+            learnt_rad_s = self.model.figure("free_speed_rad_s")
+            self.limits = replace(limits, speed_rad_s=limits.speed_rad_s.clip(max=learnt_rad_s))
             if unwatched := [name for name in relevant(self.model) if name not in self.limits.watched]:
                 self.notes.append(f"no sensor enforces these waived limits: {', '.join(unwatched)}")
         else:
@@ -80,8 +98,8 @@ class RobotExperiment(Experiment):
             raise InputError(
                 f"this needs a simulator, which cannot measure {', '.join(missing)}", "search.method"
             )
-        limits = derive_limits(LimitsSection.model_validate(self.twin_limits), spec)
         # The real supply is watched on the robot. How the simulated one sags says nothing about a policy.
+        limits = derive_limits(LimitsSection.model_validate(self.twin_limits | ANY_SUPPLY), spec)
         limits = replace(limits, watched=limits.watched - {"voltage"})
         supply = {"supply_v": self.supply_v} if self.supply_v else {}
         return Twin(task, self.policy, limits, self.config.simulation.model_copy(update=supply), operator)

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from robotrl.core.errors import InputError, RobotFault
 if TYPE_CHECKING:
     from robotrl.cli.bar import Bar
 
-BAD_INPUT, ROBOT_FAULT, INTERRUPTED = 2, 3, 130
+BUG, BAD_INPUT, ROBOT_FAULT, INTERRUPTED = 1, 2, 3, 130
 
 
 class Output:
@@ -35,7 +36,12 @@ class Output:
         return progress_bar()
 
     def give(self, data: dict[str, Any], *lines: str) -> None:
+        """`read` in the data names the config and the calibration, which the text then begins with."""
         self.given = True
+        if data.get("read"):
+            from robotrl.runs.summary import describe_files  # slow to import, and `--help` does not need it
+
+            lines = (describe_files(data["read"]), *lines)
         print(
             json.dumps(data, allow_nan=False) if self.as_json else "\n".join(lines),
             file=self._stdout,
@@ -56,6 +62,10 @@ def command(as_json: bool) -> Iterator[Output]:
         if as_json and not output.given:
             output.give({"error": message, "exit": code})
         raise typer.Exit(code) from None
+    except Exception as error:
+        if as_json and not output.given:
+            output.give({"error": "".join(traceback.format_exception_only(error)).strip(), "exit": BUG})
+        raise
 
 
 def _explain(error: BaseException) -> tuple[int, str]:

@@ -104,11 +104,12 @@ def evaluate(
                 config=config,
                 progress=bar,
             )
-        summary = robotrl.open_run(folder)
-        ran_on = summary.evaluations[-1].ran_on
+        beside = {"unit", "ran_on", "read", "notes"}
         output.give(
-            {"result": result.model_dump(exclude_none=True), "unit": summary.unit, "ran_on": ran_on},
-            f"{result.describe(summary.unit)}, on {ran_on}",
+            {"result": result.model_dump(exclude=beside, exclude_none=True)}
+            | result.model_dump(include=beside, exclude_none=True),
+            f"{result.describe(result.unit)}, on {result.ran_on}",
+            *result.notes,
         )
 
 
@@ -140,8 +141,7 @@ def play(
             episode = robotrl.play(
                 folder, path, overrides=overrides(settings), port=port, yes=yes, config=config, progress=bar
             )
-        header = robotrl.open_run(folder).header
-        unit, drawn = header.unit, bool(episode.trace and header.model.joints)
+        unit, drawn = episode.unit, bool(episode.trace and robotrl.open_run(folder).header.model.joints)
         score = episode.score if episode.ending is robotrl.Ending.FINISHED else None
         output.give(
             {
@@ -150,6 +150,7 @@ def play(
                 "unit": unit,
                 "detail": episode.detail,
                 "animation": str(path) if drawn else None,
+                **({"read": episode.read} if episode.read else {}),
             },
             f"{episode.ending}: {episode.detail}" if score is None else f"{score:.3g} {unit}",
             *[f"Animation: {path}"] * drawn,

@@ -62,6 +62,7 @@ class Source:
         self._lines = dict(lines or {})
         self.changed: list[str] = []
         self._data.setdefault("imports", ".")
+        self._relative: set[Path] = set()  # the paths that were written so
         self._anchor_paths(file.parent)
 
     @classmethod
@@ -105,14 +106,13 @@ class Source:
         self._anchor_paths(Path.cwd())
 
     def moved_to(self, folder: Path) -> Json:
-        """The data, typed, for a file in another folder."""
+        """The data, typed, for a file in another folder. Relative paths stay so, for when the project is copied."""
         data = self.config().model_dump(mode="json", exclude_unset=True)
-        for *section, key in _PATHS:
-            values = data.get(section[0], {}) if section else data
-            if values.get(key):
-                values[key] = _each(
-                    values[key], lambda p: str(p.relative_to(folder) if p.is_relative_to(folder) else p)
-                )
+        relative = () if self.file in shipped_configs().values() else self._relative
+        change_paths(
+            data,
+            lambda p: os.path.relpath(p, folder) if p in relative or p.is_relative_to(folder) else str(p),
+        )
         return data
 
     def config(self) -> Config:
@@ -139,11 +139,23 @@ class Source:
             raise type(error)(f"{self.name}{line}: {error}") from None
 
     def _anchor_paths(self, folder: Path) -> None:
-        for *section, key in _PATHS:
-            values = self._data.get(section[0]) if section else self._data
-            if isinstance(values, dict) and key in values:
-                # Path.expanduser raises on a name such as ~robot.urdf.
-                values[key] = _each(values[key], lambda p: os.path.normpath(folder / os.path.expanduser(p)))  # noqa: PTH111
+        def anchored(path: Path) -> str:
+            # Path.expanduser raises on a name such as ~robot.urdf.
+            written = Path(os.path.expanduser(path))  # noqa: PTH111
+            whole = os.path.normpath(folder / written)
+            if not written.is_absolute():
+                self._relative.add(Path(whole))
+            return whole
+
+        change_paths(self._data, anchored)
+
+
+def change_paths(data: Json, change: Callable[[Path], str]) -> None:
+    """Change every path in a config's data, in place."""
+    for *section, key in _PATHS:
+        values = data.get(section[0]) if section else data
+        if isinstance(values, dict) and key in values:
+            values[key] = _each(values[key], change)
 
 
 def _each(value: Any, change: Callable[[Path], str]) -> Any:

@@ -59,6 +59,25 @@ class Servo:
         """This servo with some figures replaced by the user's."""
         return replace(self, basis=self.basis | dict.fromkeys(figures, "given"), **figures)
 
+    def resized(self, figures: dict[str, float]) -> "Servo":
+        """Like `given`, for a servo of another size: what is not given follows its torque and speed."""
+        torque = figures.get("stall_torque_nm", self.stall_torque_nm) / self.stall_torque_nm
+        speed = figures.get("free_speed_rad_s", self.free_speed_rad_s) / self.free_speed_rad_s
+        # A bus servo's load is read from its current, so a higher rating would loosen that limit.
+        power = torque * speed if self.bus == "pwm" else min(torque * speed, 1.0)
+        # As in the estimates of `describe_servo`.
+        factors = {
+            "stall_current_a": power,
+            "continuous_current_a": power,
+            "armature_kg_m2": torque / speed / speed,
+            "coulomb_nm": torque,
+            "stiction_nm": torque,
+            "viscous_nm_s": torque / speed,
+        }
+        scaled = {name: getattr(self, name) * factor for name, factor in factors.items() if factor != 1}
+        basis = self.basis | dict.fromkeys(scaled, "estimated")
+        return replace(self, basis=basis, **scaled).given(figures)
+
 
 def tolerated_volts(least_v: float, most_v: float) -> tuple[float, float]:
     """Servos report in steps of 0.1 V, and a supply sold as 12 V gives a little more."""

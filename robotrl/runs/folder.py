@@ -39,9 +39,29 @@ class RunFolder:
 
     @property
     def config_file(self) -> Path:
-        """Where it was, or else where it is if it has moved with the run. It may be gone."""
-        was, moved = Path(self.header.config_file), (self.path / self.header.config_from_run).resolve()
-        return moved if moved.is_file() and not was.is_file() else was
+        """It may be gone."""
+        was, calibration = self.header.config_file, self.header.config["hardware"]["calibration"]
+        # A copy that has its own calibration must not get the original's by way of the original's config.
+        together = calibration and Path(calibration).is_relative_to(Path(was).parent)
+        if together and self.locate(calibration) != Path(calibration):
+            return self._from_run(self.header.config_from_run)
+        return self.locate(was)
+
+    def locate(self, stored: str) -> Path:
+        """A path from the header. If the project was moved or copied, its file here comes before the original's."""
+        path, was = Path(stored), Path(self.header.config_file)
+        beside = self._from_run(self.header.files_from_run.get(stored, ""))
+        if beside.is_file():
+            return beside
+        if not self.header.config_from_run:
+            return path
+        now = self._from_run(self.header.config_from_run)
+        here = Path(os.path.normpath(now.parent / os.path.relpath(path, was.parent)))
+        carried = now.is_file() and (here.exists() or path.is_relative_to(was.parent))
+        return here if carried or here.is_file() else path
+
+    def _from_run(self, relative: str) -> Path:
+        return Path(os.path.normpath(self.path.resolve() / relative))
 
     def records(self) -> Iterator[Record]:
         for number, line in read_lines(self.path / JOURNAL):
@@ -122,8 +142,12 @@ def create_run(path: Path, header: Header) -> Iterator[RunWriter]:
     with closing(Journal(path / JOURNAL)) as journal:
         if journal.size:
             raise _taken(path)
-        from_run = os.path.relpath(header.config_file, path.resolve())
-        journal.append(header.model_dump(mode="json") | {"config_from_run": from_run})
+        files = filter(None, (header.config["hardware"]["calibration"], header.config["robot"]["urdf"]))
+        from_run = {
+            "config_from_run": os.path.relpath(header.config_file, path.resolve()),
+            "files_from_run": {file: os.path.relpath(file, path.resolve()) for file in files},
+        }
+        journal.append(header.model_dump(mode="json") | from_run)
         yield RunWriter(path, journal)
 
 

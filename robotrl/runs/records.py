@@ -51,6 +51,7 @@ class Header(Stored):
     config: Json
     config_file: str  # where the robot's hardware and limits are read afresh
     config_from_run: str = ""  # the same file from the run's folder, for when the two are moved together
+    files_from_run: dict[str, str] = Field(default_factory=dict)  # likewise the calibration and the URDF
     overridden: tuple[str, ...]  # the keys that were set on top of that file
     model: RobotModel
     policy_files: Json | None  # what the policy read, such as its demonstration
@@ -158,6 +159,7 @@ class Evaluation(Stored):
     round: int
     ran_on: str
     changes: dict[str, str]
+    unit: str | None = None  # of the task as changed; the first release left it out
     result: Measurement
 
 

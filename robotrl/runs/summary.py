@@ -11,6 +11,12 @@ from robotrl.runs.folder import RunFolder
 from robotrl.runs.records import Asked, Estimate, Evaluation, Header, Measurement, Tried, Verdict
 
 
+def describe_files(read: Json) -> str:
+    config = f"the config {read['config']}" if read["config"] else "the config stored in the run"
+    calibration = f"the calibration {read['calibration']}" if read["calibration"] else "no calibration"
+    return f"Read {config} and {calibration}"
+
+
 @dataclass
 class Summary:
     folder: Path
@@ -23,7 +29,9 @@ class Summary:
     searched: bool = False
     verdict: Verdict | None = None
     evaluation_rounds: int = 0
-    evaluations: list[Evaluation] = field(default_factory=list)
+    evaluations: list[Evaluation] = field(default_factory=list)  # of the policy in `values`
+    outdated: list[tuple[int, Evaluation]] = field(default_factory=list)  # of the policy after so many trials
+    read: Json | None = None  # the config and the calibration, from a command that moved a real robot
 
     @property
     def params(self) -> dict[str, float]:
@@ -62,6 +70,7 @@ class Summary:
             "result": verdict and verdict.result.model_dump(exclude_none=True),
             "gain": verdict and {"mean": verdict.gain, "low": verdict.gain_low, "high": verdict.gain_high},
             **({"simulated": origin.simulated.model_dump(exclude_none=True)} if origin else {}),
+            **({"read": self.read} if self.read else {}),
             "warnings": self.warnings(),
         }
 
@@ -92,6 +101,7 @@ class Summary:
 
 def summarise(run: RunFolder) -> Summary:
     summary = Summary(run.path, run.header, np.array([item.start for item in run.header.parameters]))
+    evaluated: list[tuple[Array, int, Evaluation]] = []
     for record in run.records():
         if isinstance(record, Tried) and record.phase == "search":
             summary.trials += 1
@@ -105,5 +115,18 @@ def summarise(run: RunFolder) -> Summary:
         elif isinstance(record, Asked) and record.phase == "eval":
             summary.evaluation_rounds = record.round + 1
         elif isinstance(record, Evaluation):
-            summary.evaluations.append(record)
+            evaluated.append((summary.values, summary.trials, _with_unit(record, run.header)))
+    for values, trials, evaluation in evaluated:
+        if np.array_equal(values, summary.values):
+            summary.evaluations.append(evaluation)
+        else:
+            summary.outdated.append((trials, evaluation))
     return summary
+
+
+def _with_unit(evaluation: Evaluation, header: Header) -> Evaluation:
+    """Where another task's unit was not stored, none is shown."""
+    if evaluation.unit is not None:
+        return evaluation
+    other = any(key in ("task", "task.name") or key.startswith("task.reward") for key in evaluation.changes)
+    return evaluation.model_copy(update={"unit": "" if other else header.unit})

@@ -1,5 +1,6 @@
 """From the `robot:` section to a RobotModel."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from robotrl.core.catalogue import CATALOGUE
@@ -24,8 +25,12 @@ def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
         raise InputError(
             "this needs a robot: give `model` (a shipped robot) or `urdf` (your own file)", "robot"
         )
-    choice = section.servo if isinstance(section.servo, ServoSection) else ServoSection(name=section.servo)
+    choice = _choice(section)
     figures = choice.figures()
+    if (choice.name or section.model) and figures.keys() & set(_ESSENTIAL):
+        notes.append(
+            "the servo's rotor, friction and current are scaled to the torque and speed that are given"
+        )
     if section.urdf is None:
         if section.model not in SHIPPED:
             raise InputError(f"no such robot; {suggest(section.model or '', SHIPPED)}", "robot.model")
@@ -34,11 +39,11 @@ def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
             if section.servo:
                 raise InputError(f"{section.model} has a linear motor of its own; remove this", "robot.servo")
             return make(LINEAR_MOTOR)
-        return make(_catalogued(choice.name or default).given(figures))
+        return make(_catalogued(choice.name or default).resized(figures))
 
     def servo_for(joint: str, effort_nm: float, speed_rad_s: float) -> Servo:
         if choice.name:
-            return _catalogued(choice.name).given(figures)
+            return _catalogued(choice.name).resized(figures)
         known = dict(zip(_ESSENTIAL, (effort_nm, speed_rad_s), strict=True)) | figures
         if min(known[figure] for figure in _ESSENTIAL) <= 0:
             raise ServoUnknown(
@@ -57,6 +62,22 @@ def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
             f"servo strength and speed are from {source} ({listed}); the other figures are estimated"
         )
     return model
+
+
+def corrected(model: RobotModel, section: RobotSection) -> RobotModel:
+    """A stored model, with its servos as the catalogue has them now."""
+    figures = _choice(section).figures()
+    joints = (
+        replace(joint, servo=CATALOGUE[joint.servo.name].resized(figures))
+        if joint.servo.name in CATALOGUE
+        else joint
+        for joint in model.joints
+    )
+    return replace(model, joints=tuple(joints))
+
+
+def _choice(section: RobotSection) -> ServoSection:
+    return section.servo if isinstance(section.servo, ServoSection) else ServoSection(name=section.servo)
 
 
 def _catalogued(name: str) -> Servo:
