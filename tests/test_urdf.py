@@ -127,6 +127,14 @@ def test_a_broken_mesh_is_named(suffix):
         ('value="1.0"', 'value="1000"', "write kg, not g"),
         ('value="1.0"', 'value="${m}"', "xacro"),
         ('lower="-2.6" upper="2.6"', 'lower="-90" upper="90"', "radians"),
+        (
+            'rpy="0 0 0"',
+            'rpy="0 45 0"',
+            'line 4: rpy="0 45 0" looks like degrees; write radians: rpy="0 0.7854 0"',
+        ),
+        ('rpy="0 0 0"', 'rpy="-5 0 0"', "looks like degrees"),
+        ('<origin xyz="0 0 0"/><mass', '<origin rpy="0 0 22.5"/><mass', "looks like degrees"),
+        ("<collision>", '<collision><origin rpy="90.0 0 0"/>', "looks like degrees"),
         ('lower="-2.6" upper="2.6"', 'lower="1" upper="-1"', "lower must be"),
         ('effort="2.5"', 'effort="0"', "Name a servo"),
         ('velocity="6"', 'velocity="1000"', "placeholders"),
@@ -145,6 +153,15 @@ def test_a_broken_mesh_is_named(suffix):
 def test_a_fault_is_named_with_its_cure(old, new, words):
     with pytest.raises(InputError, match=re.escape(words)):
         load(quadruped().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("yaw", "noted"), [("3.14", False), ("-4.712", False), ("7.854", False), ("3", True)]
+)
+def test_radians_are_read_and_a_whole_number_of_them_is_noted(yaw, noted):
+    made = load(quadruped().replace("<collision>", f'<collision><origin rpy="0 0 {yaw}"/>', 1))
+    assert made.model.body.links[0].shapes[0].turn[0][0] == pytest.approx(np.cos(float(yaw)))
+    assert any("not degrees: line 6" in note for note in made.notes) == noted
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

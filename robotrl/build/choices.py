@@ -1,6 +1,5 @@
 """A value policy, with the choices that its options ask for."""
 
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from robotrl.build.registry import POLICIES, find_part
 from robotrl.config.schema import Part
 from robotrl.core.errors import InputError, suggest
-from robotrl.core.files import read_limited
+from robotrl.core.files import parse_json, read_limited
 from robotrl.core.joint_view import joint_view
 from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Array, Json
@@ -24,7 +23,7 @@ from robotrl.runs.records import Tried
 from robotrl.tasks.base import Task
 from robotrl.tasks.game import Game
 
-_MAX_POLICY_BYTES = 20_000_000
+_MAX_POLICY_BYTES, _MAX_SKILLS_BYTES = 20_000_000, 100_000_000
 _SKILL_S, _EFFORT_S = 0.5, 0.1
 _MOVE_SPEED = 0.5  # of the servo's free speed, on average
 
@@ -37,10 +36,16 @@ def read_choices(task: Task, spec: RobotSpec, options: Any) -> Json:
             raise InputError(
                 f"keep this within the limits, {least:.3g} to {most:.3g}", f"policy.ranges.{name}"
             )
+    files = {
+        name: Path(path, "policy.json") if Path(path).is_dir() else Path(path)
+        for name, path in options.skills.items()
+    }
+    if sum(path.stat().st_size for path in files.values() if path.is_file()) > _MAX_SKILLS_BYTES:
+        raise InputError(
+            f"these files come to over {_MAX_SKILLS_BYTES / 1e6:g} MB; name fewer", "policy.skills"
+        )
     return {
-        "skills": {
-            name: _read_skill(Path(path), f"policy.skills.{name}") for name, path in options.skills.items()
-        },
+        "skills": {name: _read_skill(path, f"policy.skills.{name}") for name, path in files.items()},
         "levels": _levels(spec),
         "options": _found_options(task, spec, options) if options.subgoals else [],
     }
@@ -91,9 +96,8 @@ def _levels(spec: RobotSpec) -> list[int]:
 
 
 def _read_skill(path: Path, key: str) -> Json:
-    path = path / "policy.json" if path.is_dir() else path
     try:
-        data = json.loads(read_limited(path, _MAX_POLICY_BYTES))
+        data = parse_json(read_limited(path, _MAX_POLICY_BYTES).decode("utf-8-sig"))
         if data["format"] > POLICY_FORMAT:
             raise InputError(f"{path} has format {data['format']}; upgrade robotrl")
         params = {name: float(value) for name, value in data["params"].items()}
@@ -105,7 +109,7 @@ def _read_skill(path: Path, key: str) -> Json:
         }
     except InputError as error:
         raise InputError(error.message, key) from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(
             f"{path} is no policy that robotrl wrote; name a run's folder or its policy.json", key
         ) from None

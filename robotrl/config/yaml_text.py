@@ -11,6 +11,7 @@ from robotrl.core.errors import InputError
 
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+MAX_TEXT = 4_000_000  # characters, with aliases and dotted keys written out
 _NULLS = ("", "~", "null", "Null", "NULL")
 _CURES = (("escape", "Write a path with / and not \\"), ("\\t", "Use spaces, not tabs"))
 
@@ -18,17 +19,22 @@ _CURES = (("escape", "Write a path with / and not \\"), ("\\t", "Use spaces, not
 def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[str, int]]:
     """The data, and the line of each dotted key."""
     lines: dict[str, int] = {}
-    budget = MAX_VALUES
+    budget, room = MAX_VALUES, MAX_TEXT
 
     def refuse(mark: Any, message: str) -> InputError:
         return InputError(f"{name}, line {mark.line + 1}: {message}")
 
     def convert(node: yaml.Node, path: tuple[str, ...]) -> Any:
-        nonlocal budget
+        nonlocal budget, room
         budget -= 1
+        room -= sum(map(len, path)) + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
         # Aliases can make a small file unfold without end.
         if budget < 0 or len(path) > MAX_DEPTH:
             raise refuse(node.start_mark, f"a config may hold {MAX_VALUES} values, nested {MAX_DEPTH} deep")
+        if room < 0:
+            raise refuse(
+                node.start_mark, f"with its aliases and keys written out, this is over {MAX_TEXT / 1e6:g} MB"
+            )
         if isinstance(node, yaml.ScalarNode):
             return None if node.style is None and node.value in _NULLS else node.value
         if isinstance(node, yaml.SequenceNode):

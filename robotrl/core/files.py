@@ -1,9 +1,13 @@
 """Read users' files within a limit, and write ours whole or not at all."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from robotrl.core.errors import InputError
+
+MAX_CONTAINERS = 1_000_000
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:
@@ -15,6 +19,16 @@ def read_limited(path: Path, max_bytes: int) -> bytes:
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB; is it the right file?")
     return data
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError. An empty object takes 25 times more memory than text, so they are counted first."""
+    if text.count("{") + text.count("[") > MAX_CONTAINERS:
+        raise ValueError(f"it holds over {MAX_CONTAINERS} objects and lists")
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deep") from None
 
 
 def write_whole(path: Path, data: bytes) -> None:

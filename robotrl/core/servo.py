@@ -75,8 +75,8 @@ class Servo:
             "viscous_nm_s": torque / speed,
         }
         scaled = {name: getattr(self, name) * factor for name, factor in factors.items() if factor != 1}
-        basis = self.basis | dict.fromkeys(scaled, "estimated")
-        return replace(self, basis=basis, **scaled).given(figures)
+        basis: dict[str, Basis] = dict.fromkeys(scaled, "estimated")
+        return replace(self, basis=self.basis | basis, **scaled).given(figures)
 
 
 def tolerated_volts(least_v: float, most_v: float) -> tuple[float, float]:

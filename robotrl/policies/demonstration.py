@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from robotrl.core.types import Array
 KEY = "policy.demonstration"
 MAX_BYTES = 5_000_000
 MAX_S = 120.0
+MAX_LINES = 250_000
 _TITLE_LINES = 30
 _TIME_NAMES = ("time", "t", "timestamp", "seconds")
 _TIME_UNITS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -105,18 +107,29 @@ def _plain(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.replace("°", "deg")).casefold()
 
 
-def _columns(cells: list[str], names: tuple[str, ...], units: dict[str, float]) -> list[tuple[int, float]]:
-    """Each column that has one of these names, with its unit's factor."""
-    wanted = {_plain(name + unit): factor for name in names for unit, factor in units.items()}
-    return [(index, wanted[_plain(cell)]) for index, cell in enumerate(cells) if _plain(cell) in wanted]
+def _columns(cells: list[str], titles: dict[str, dict[str, float]]) -> dict[str, list[tuple[int, float]]]:
+    """For each name, the columns that have one of its titles, with that unit's factor."""
+    places: dict[str, list[int]] = {}
+    for index, cell in enumerate(cells):
+        places.setdefault(_plain(cell), []).append(index)
+    return {
+        name: [(index, factor) for title, factor in factors.items() for index in places.get(title, ())]
+        for name, factors in titles.items()
+    }
 
 
 def _rows(text: str, joints: list[str]) -> Iterator[tuple[int, list[float]]]:
     """Each line's number, with its time and angles. The header is the row that names the most of them."""
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise InputError(f"there are over {MAX_LINES} lines; keep fewer rows")
     kinds = {"time": (_TIME_NAMES, _TIME_UNITS)} | {name: ((name,), _ANGLE_UNITS) for name in joints}
+    titles = {
+        kind: {_plain(name + unit): factor for name in names for unit, factor in units.items()}
+        for kind, (names, units) in kinds.items()
+    }
     candidates = [
-        (number, mark, cells, {name: _columns(cells, *kind) for name, kind in kinds.items()})
+        (number, mark, cells, _columns(cells, titles))
         for number, line in enumerate(lines[:_TITLE_LINES], 1)
         for mark in ",;\t "
         for cells in csv.reader([line.strip("\n #")[:20_000]], delimiter=mark, skipinitialspace=True)

@@ -15,6 +15,9 @@ from robotrl.runs.verdict import is_result
 
 MAX_POINTS = 2000
 MAX_EVENTS = 50
+# A user's own searcher or policy may keep anything, under any name.
+_PICTURE = {"axes", "choices", "greedy", "values"}
+_PLAN = {"cost", "forecast", "noisy", "step_s"}
 
 
 @dataclass
@@ -40,9 +43,9 @@ def gather(run: RunFolder) -> History:
     numbers, planned = Counter[str](), dict[int, Tried]()
     verdict: dict[str, list[Tried]] = {"Start": [], "Result": []}
     for record in run.records():
-        if isinstance(record, Checkpoint) and record.name == "picture":
+        if isinstance(record, Checkpoint) and record.name == "picture" and record.data.keys() >= _PICTURE:
             history.picture = record.data
-        elif isinstance(record, Checkpoint) and "forecast" in record.data:
+        elif isinstance(record, Checkpoint) and record.data.keys() >= _PLAN:
             # Only the first plan and the last two are drawn in full.
             for _, plan, _ in history.plans[1:-1][-1:]:
                 del plan["forecast"]

@@ -13,6 +13,7 @@ from robotrl.reporting import ball_plots, model_plots, plots, value_plots
 from robotrl.reporting.animation import animate
 from robotrl.reporting.history import History, gather
 from robotrl.runs.folder import RunFolder
+from robotrl.runs.records import Header
 
 SVG = "image/svg+xml"
 
@@ -35,12 +36,18 @@ def render(runs: Sequence[RunFolder]) -> str:
         return template("report.html").render(
             runs=[_pictures(history) for history in histories],
             comparison=embed(SVG, plots.compared_curves(histories)) if len(runs) > 1 else None,
-            differing=[
-                section
-                for section in ("robot", "task", "limits", "simulation")
-                if any(run.header.config[section] != runs[0].header.config[section] for run in runs)
-            ],
+            differing=_differing([run.header for run in runs]),
         )
+
+
+def _differing(headers: Sequence[Header]) -> list[str]:
+    # One URDF's name may stand for two robots, and one config for two machines.
+    aspects = [
+        {section: header.config[section] for section in ("task", "limits", "simulation")}
+        | {"robot": (header.config["robot"], header.model), "what they ran on": header.ran_on}
+        for header in headers
+    ]
+    return [name for name, first in aspects[0].items() if any(other[name] != first for other in aspects)]
 
 
 def _pictures(history: History) -> Json:

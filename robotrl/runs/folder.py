@@ -11,19 +11,19 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from pydantic import ValidationError
 
 from robotrl.core.episode import Trace
 from robotrl.core.errors import InputError
-from robotrl.core.files import write_whole
+from robotrl.core.files import parse_json, write_whole
 from robotrl.core.state import Layout
 from robotrl.core.types import Array
 from robotrl.runs.journal import Journal, read_lines
-from robotrl.runs.records import FORMAT, RECORD, Header, Record, Tried
+from robotrl.runs.records import FORMAT, RECORD, Estimate, Header, Record, Tried
 
 JOURNAL = "journal.jsonl"
 POLICY_FORMAT = 1
 TRAJECTORY_FORMAT = 1
+_MAX_UNPACKED_BYTES = 200_000_000  # of a trajectory that was compressed; ours are not
 _ARRAYS = ("times", "observations", "requested", "applied", "noise", "rewards", "decisions")
 
 
@@ -66,28 +66,54 @@ class RunFolder:
     def records(self) -> Iterator[Record]:
         for number, line in read_lines(self.path / JOURNAL):
             try:
-                data = json.loads(line)
+                # A searcher may keep data of any shape.
+                data = (
+                    json.loads(line)
+                    if line.startswith(b'{"type":"checkpoint"')
+                    else parse_json(line.decode("utf-8-sig"))
+                )
                 if number == 1 and data["format"] > FORMAT:
                     raise InputError(f"{self.path} has format {data['format']}; upgrade robotrl to open it")
-                yield RECORD.validate_python(data)
-            except (ValueError, ValidationError, KeyError, TypeError, RecursionError):
+                record = RECORD.validate_python(data)
+                if isinstance(record, Estimate) and (
+                    number == 1 or len(record.params) != len(self.header.parameters)
+                ):
+                    raise ValueError("an estimate of another policy")
+                yield record
+            except (ValueError, KeyError, TypeError, RecursionError):
                 raise InputError(
                     f"{self.path / JOURNAL}, line {number} is damaged; restore the file, or cut it before that line"
                 ) from None
 
     def trace(self, result: Tried) -> Trace:
-        return read_trace(self.path / "trajectories" / result.file_name)
+        trace = read_trace(path := self.path / "trajectories" / result.file_name)
+        if (joints := self.header.model.joints) and trace.applied.shape[1] != len(joints):
+            raise InputError(f"{path} is of another robot; restore it")
+        return trace
 
 
 def read_trace(path: Path) -> Trace:
     try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(item.file_size for item in archive.infolist()) > max(
+                _MAX_UNPACKED_BYTES, path.stat().st_size
+            ):
+                raise InputError(
+                    f"{path} unpacks to over {_MAX_UNPACKED_BYTES / 1e6:g} MB; is it the right file?"
+                )
         with np.load(path, allow_pickle=False) as arrays:
             if arrays["format"] > TRAJECTORY_FORMAT:
                 raise InputError(f"{path} has format {arrays['format']}; upgrade robotrl to open it")
-            layout = Layout(dict(zip(arrays["channels"].tolist(), arrays["sizes"].tolist(), strict=True)))
-            return Trace(layout, *(arrays[name] for name in _ARRAYS))
-    except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
+            layout = Layout(dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True)))
+            trace = Trace(layout, *(arrays[name] for name in _ARRAYS))
+        steps, _ = trace.applied.shape
+        shapes = (trace.times.shape, trace.observations.shape, trace.requested.shape)
+        if shapes != ((steps + 1,), (steps + 1, layout.size), trace.applied.shape):
+            raise ValueError("its arrays do not fit together")
+    # A damaged header can claim any size.
+    except (OSError, ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is missing or damaged; restore it") from None
+    return trace
 
 
 class RunWriter(RunFolder):

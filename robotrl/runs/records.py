@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from robotrl.core.episode import Ending, Episode, Proposal, Trace
 from robotrl.core.parameters import Parameter
@@ -12,6 +12,16 @@ from robotrl.core.types import Json
 
 FORMAT = 1
 Phase = Literal["search", "verdict", "eval"]
+_LONG = Field(fail_fast=True)  # an error for every item would take gigabytes
+_LOOKED_UP: dict[str, set[str]] = {
+    "robot": {"urdf"},
+    "task": {"name"},
+    "policy": {"name"},
+    "limits": set(),
+    "search": {"method", "trials", "seed"},
+    "simulation": set(),
+    "hardware": {"calibration"},
+}
 
 
 class Stored(BaseModel):
@@ -56,7 +66,7 @@ class Header(Stored):
     model: RobotModel
     policy_files: Json | None  # what the policy read, such as its demonstration
     twin_limits: Json  # the limits of any simulator that the searcher uses, with the calibrated ranges
-    parameters: tuple[Parameter, ...]
+    parameters: Annotated[tuple[Parameter, ...], _LONG]
     unit: str
     ran_on: str
     on_port: bool
@@ -65,9 +75,18 @@ class Header(Stored):
     versions: dict[str, str]
     origin: Origin | None = None
 
+    @field_validator("config")
+    @classmethod
+    def _whole(cls, config: Json) -> Json:
+        """Opening a run looks these up without building it."""
+        for section, keys in _LOOKED_UP.items():
+            if not isinstance(config.get(section), dict) or keys - config[section].keys():
+                raise ValueError(f"{section} is incomplete")
+        return config
+
 
 class Proposed(Stored):
-    params: tuple[float, ...]
+    params: Annotated[tuple[float, ...], _LONG]
     noise_std: float = 0.0
     smooth_s: float = 0.0
     explore: float = 0.0
@@ -86,7 +105,7 @@ class Asked(Stored):
     type: Literal["proposals"] = "proposals"
     phase: Phase
     round: int
-    proposals: tuple[Proposed, ...]
+    proposals: Annotated[tuple[Proposed, ...], _LONG]
 
 
 class Tried(Stored):
@@ -132,7 +151,7 @@ class Estimate(Stored):
     type: Literal["estimate"] = "estimate"
     round: int
     trials: int
-    params: tuple[float, ...]
+    params: Annotated[tuple[float, ...], _LONG]
 
 
 class Checkpoint(Stored):

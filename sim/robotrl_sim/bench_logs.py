@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from robotrl.core.errors import InputError
-from robotrl.core.files import read_limited
+from robotrl.core.files import parse_json, read_limited
 from robotrl.core.types import Array
 
 STEP_S = 0.004
@@ -36,7 +36,7 @@ class _File(BaseModel):
     arm_mass: Annotated[float, Field(ge=0, le=50)] = 0.0
     kp: PositiveFloat
     vin: PositiveFloat
-    entries: list[_Entry]
+    entries: list[Any]  # checked one at a time: an error for each would take gigabytes
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,26 @@ class BenchLog:
     positions: Array
 
 
-def read_log(path: Path) -> BenchLog:
+def _parsed(path: Path) -> tuple[_File, Array]:
+    rows: list[tuple[float, ...]] = []
+    log = None
     try:
-        log = _File.model_validate_json(read_limited(path, MAX_BYTES).decode("utf-8-sig", "replace"))
+        log = _File.model_validate(parse_json(read_limited(path, MAX_BYTES).decode("utf-8-sig", "replace")))
+        for e in map(_Entry.model_validate, log.entries):
+            rows.append((e.timestamp, e.goal_position, e.torque_enable, e.position))
     except ValidationError as errors:
         error = errors.errors()[0]
-        place = ".".join(map(str, error["loc"])) or "the file"
-        raise InputError(
-            f"{path} is not a log in BAM's format, in SI units ({place}: {error['msg']})"
-        ) from None
-    rows = np.array(
-        [(e.timestamp, e.goal_position, e.torque_enable, e.position) for e in log.entries], dtype=float
-    )
+        place = ".".join(map(str, (*("entries", len(rows)) * (log is not None), *error["loc"])))
+        problem = f"{place or 'the file'}: {error['msg']}"
+    except ValueError as error:
+        problem = str(error)
+    else:
+        return log, np.array(rows, dtype=float)
+    raise InputError(f"{path} is not a log in BAM's format, in SI units ({problem})")
+
+
+def read_log(path: Path) -> BenchLog:
+    log, rows = _parsed(path)
     times = rows[:, 0] - rows[0, 0] if len(rows) > 1 else np.zeros(2)
     if not 0 <= np.diff(times).min() <= np.diff(times).max() <= _MAX_GAP_S:
         raise InputError(

@@ -15,12 +15,14 @@ from robotrl.core.types import Array
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_SHAPES = 1000
+MAX_ELEMENTS = 200_000
 _XACRO = "this is a xacro template; expand it first: xacro FILE > robot.urdf"
 
 
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.doubtful: list[str] = []  # where an rpy could be either radians or degrees
         self._lines: dict[Element, int] = {}
         self.root = self._parse(read_limited(path, MAX_BYTES))
         if self.root.tag != "robot":
@@ -66,9 +68,22 @@ class Document:
         """The node's <origin> as a 4×4 transform."""
         origin = node.find("origin")
         transform = np.eye(4)
-        transform[:3, :3] = from_rpy(*self.numbers(origin, "rpy", 3, "0 0 0"))
+        transform[:3, :3] = from_rpy(*self._radians(origin))
         transform[:3, 3] = self.numbers(origin, "xyz", 3, "0 0 0")
         return transform
+
+    def _radians(self, origin: Element | None) -> list[float]:
+        angles: list[float] = self.numbers(origin, "rpy", 3, "0 0 0").tolist()
+        if origin is None:
+            return angles
+        if any(map(_in_degrees, angles)):
+            meant = " ".join(f"{math.radians(angle):.5g}" for angle in angles)
+            raise self.error(
+                origin, f'rpy="{origin.attrib["rpy"][:60]}" looks like degrees; write radians: rpy="{meant}"'
+            )
+        if any(angle and angle.is_integer() for angle in angles):
+            self.doubtful.append(f"line {self._lines[origin]}")
+        return angles
 
     def _parse(self, data: bytes) -> Element:
         builder, parser, open_tags = TreeBuilder(), expat.ParserCreate(), []
@@ -80,13 +95,24 @@ class Document:
             open_tags.append(tag)
             if len(open_tags) > MAX_DEPTH:
                 refuse(f"elements are nested more than {MAX_DEPTH} deep")
+            if len(self._lines) == MAX_ELEMENTS:
+                refuse(f"there are more than {MAX_ELEMENTS} elements")
             self._lines[builder.start(tag, attributes)] = parser.CurrentLineNumber
 
         parser.StartElementHandler = start
         parser.EndElementHandler = lambda _: builder.end(open_tags.pop())
         parser.EntityDeclHandler = lambda *_: refuse("XML entities are not read; write their values out")
+        # Like an entity, a default would be written out anew for every element.
+        parser.AttlistDeclHandler = lambda *_: refuse("<!ATTLIST> is not read; write its defaults out")
         try:
             parser.Parse(data, True)
         except (expat.ExpatError, LookupError, ValueError) as error:
             raise InputError(f"{self.path}: {error}. Mend the XML there, and save it as UTF-8") from None
         return builder.close()
+
+
+def _in_degrees(angle: float) -> bool:
+    """In radians nobody writes a whole number past half a turn, and only summed right angles pass a full one."""
+    if angle.is_integer():
+        return abs(angle) > math.pi
+    return abs(angle) > math.tau and abs(math.remainder(angle, math.pi / 2)) > 0.01

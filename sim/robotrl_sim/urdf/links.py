@@ -19,7 +19,7 @@ _DENSEST_KG_M3 = 25_000
 class LinkReader:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._points = cache(mesh_points)
+        self._outline = cache(lambda path: outline(mesh_points(path)))
         self.findings: dict[str, list[str]] = defaultdict(list)  # what was assumed, and for which links
         self.missing: dict[str, Element] = {}  # collision meshes that were not found
 
@@ -80,7 +80,7 @@ class LinkReader:
                 if node.tag == "collision":
                     self.missing[filename] = geometry
                 return None
-            points = outline(self._points(path)) * document.numbers(geometry, "scale", 3, "1 1 1")
+            points = self._outline(path.resolve()) * document.numbers(geometry, "scale", 3, "1 1 1")
             middle = points.mean(axis=0)
             centre = vec3(place[:3, :3] @ middle + place[:3, 3])
             shape = Shape(

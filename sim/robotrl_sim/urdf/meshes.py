@@ -11,6 +11,7 @@ from robotrl.core.errors import InputError
 from robotrl.core.types import Array
 
 MAX_BYTES = 100_000_000
+_ARCHIVES = (".zip", ".zae", ".3mf", ".3dxml", ".gz", ".bz2")  # a small one can unpack to any size
 _HULL_DIRECTIONS = 100
 _LEVELS_UP = 4
 _MAX_NAME = 1000
@@ -43,6 +44,8 @@ def find_mesh(name: str, urdf: Path) -> Path | None:
 def mesh_points(path: Path) -> Array:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB; export a coarser mesh")
+    if path.suffix.lower() in _ARCHIVES:
+        raise InputError(f"{path} is an archive; export the mesh as STL, OBJ or DAE")
     # Slow to import, and most robots need no mesh. PyBullet's own readers crash on a damaged file.
     import trimesh
 
@@ -62,4 +65,5 @@ def outline(points: Array) -> Array:
     # Judged in a box scaled to a cube, a long thin part keeps points along its sides too.
     scaled = (points - points.mean(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
     probes = np.vstack([directions(_HULL_DIRECTIONS), np.eye(3), -np.eye(3)])
-    return np.asarray(points[np.unique((scaled @ probes.T).argmax(axis=0))])
+    # One at a time: all at once would take gigabytes for a fine mesh.
+    return np.asarray(points[np.unique([(scaled @ probe).argmax() for probe in probes])])

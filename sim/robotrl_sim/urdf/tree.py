@@ -42,6 +42,8 @@ class Tree:
         if total_kg == 0:
             raise document.error(document.root, "no link has a mass; add <inertial> with <mass> in kg")
         self.body = Body(tuple(self._finish(index, groups, total_kg) for index in range(len(groups))))
+        if document.doubtful:
+            self._reader.findings["a whole number in rpy is read as radians, not degrees"] = document.doubtful
         for finding, names in self._reader.findings.items():
             unique = list(dict.fromkeys(names))
             notes.append(f"{finding}: {', '.join(unique[:12])}{', …' * (len(unique) > 12)}")
