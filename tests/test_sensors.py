@@ -149,6 +149,9 @@ class Film:
         time.sleep(0.01)
         return self.image is not None, self.image
 
+    def get(self, _):
+        return 0.0
+
     def release(self):
         pass
 
@@ -164,6 +167,45 @@ def test_a_webcam_gives_each_frame_once_and_its_loss_is_a_fault():
     with pytest.raises(robotrl.RobotFault, match="camera"):
         wait_for(lambda: sensor.read() and False)
     sensor.close()
+
+
+class Camera:
+    """Takes 100 frames a second, sends each in 0.03 s, and queues those not read. A frame shows its own time."""
+
+    def __init__(self, stamps):
+        self.stamps, self.taken_s = stamps, time.monotonic()
+
+    def read(self):
+        self.taken_s = max(self.taken_s + 0.01, time.monotonic() - 0.1)
+        time.sleep(max(self.taken_s + 0.03 - time.monotonic(), 0))
+        return True, self.taken_s
+
+    def get(self, _):
+        return 1000 * self.taken_s * self.stamps
+
+    def release(self):
+        pass
+
+
+@pytest.mark.parametrize(("stamps", "lag_s"), [(True, 0), (False, 0), (True, 0.2)])
+def test_a_reading_says_how_old_it_is_and_a_slow_search_builds_no_queue(stamps, lag_s):
+    sensor, waits = Markers(MODEL, Markers.Options(floor_m=FLOOR, lag_s=lag_s)), []
+
+    def look(taken_s):
+        waits.append(time.monotonic() - taken_s)
+        time.sleep(0.04)
+        return {"heading": taken_s}
+
+    sensor.capture, sensor.look = lambda: Camera(stamps), look
+    sensor.open(SITE)
+    errors = []
+    while len(errors) < 9:
+        time.sleep(0.005)
+        if reading := sensor.read():
+            errors.append(time.monotonic() - reading["heading_age"] + lag_s - reading["heading"])
+    sensor.close()
+    assert np.median(errors) == pytest.approx(0, abs=0.015)
+    assert np.median(waits[3:]) < 0.08
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 """The walk task on made-up motion with a known speed, and the policies' geometry."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.integrate import cumulative_trapezoid
 
 from helpers import experiment, trial
 from robotrl import MeasurementFailed, Trace
 from robotrl.core.legs import find_legs
 from robotrl.core.state import State
+from robotrl.policies.base import ramp
+from robotrl.tasks.walk import Walk
 
 MADE = experiment("quadruped-gait")
 T = np.arange(201) * 0.02
@@ -23,8 +28,13 @@ def motion(forward, joints, pitch=0.0, heading=0.0):
     return trace
 
 
-def speed(trace):
-    return MADE.task.outcome(trace, {}).score
+def first(trace, seconds):
+    rows = round(seconds / 0.02) + 1
+    return replace(trace, times=T[:rows], observations=trace.observations[:rows])
+
+
+def speed(trace, seconds=4):
+    return Walk(MADE.spec, Walk.Options(duration_s=seconds)).outcome(trace, {}).score
 
 
 @pytest.mark.parametrize("period", [0.31, 0.6, 0.93, 1.37])
@@ -32,6 +42,26 @@ def speed(trace):
 def test_rocking_adds_nothing_to_the_speed(period, true):
     wave = np.sin(2 * np.pi * T / period)
     assert speed(motion(true * T + 0.04 * wave, 0.3 * wave, heading=2.5)) == pytest.approx(true, abs=0.004)
+
+
+@pytest.mark.parametrize(("seconds", "period"), [(4, 1.46), (4, 2.0), (2, 0.9), (2, 1.0), (2, 1.2)])
+@pytest.mark.parametrize("true", [0.0, 0.02, -0.3])
+def test_one_cycle_gives_the_speed_even_if_it_begins_in_the_ramp(seconds, period, true):
+    share = np.array([ramp(time_s) for time_s in T])
+    wave, strided = share * np.sin(2 * np.pi * T / period + 1), cumulative_trapezoid(share, T, initial=0)
+    trace = motion(true * strided + 0.04 * wave, 0.3 * wave)
+    assert speed(first(trace, seconds), seconds) == pytest.approx(true, rel=0.02, abs=0.001)
+
+
+def test_the_crawler_scores_a_short_trial_nearly_as_a_long_one():
+    short, long = (trial(experiment("crawler", {"task.duration_s": seconds})).score for seconds in (2, 6))
+    assert 0.85 * long < short < 1.05 * long
+
+
+@pytest.mark.parametrize("shape", [T / 2, (T / 2) ** 2, np.sin(T), np.minimum(T, 0.9), np.sin(2 * T)])
+def test_leaning_gains_nothing_in_a_short_trial(shape):
+    assert speed(first(motion(0.075 * shape, 0.5 * shape), 2), 2) == 0
+    assert speed(first(motion(0.075 * shape, 0 * T, pitch=0.5 * shape), 2), 2) == 0
 
 
 def test_leaning_or_toppling_forward_is_not_walking():
@@ -59,6 +89,12 @@ def test_the_part_that_was_seen_is_scored_unless_it_is_too_short():
     trace["location"][60:] = np.nan
     with pytest.raises(MeasurementFailed):
         speed(trace)
+
+
+def test_a_part_of_one_cycle_is_not_scored():
+    trace = motion(0.02 * T, 0.3 * np.sin(np.pi * T))
+    with pytest.raises(MeasurementFailed, match="less than a cycle"):
+        speed(first(trace, 1.9))
 
 
 def test_feet_follow_half_ellipses_with_diagonals_in_phase():

@@ -10,11 +10,13 @@ from robotrl.core.operator import Operator
 from robotrl.core.sections import HardwareSection, SensorEntry
 from robotrl.core.sensor import Sensor
 from robotrl.core.spec import RobotModel, RobotSpec
-from robotrl.core.state import JOINT_CHANNELS, SIZES, Layout
+from robotrl.core.state import JOINT_CHANNELS, SIZES, Layout, State
+from robotrl.core.types import Array
 from robotrl_drivers.backend import SERVOS, SerialBackend
 from robotrl_drivers.calibration import Scale, load_calibration
 from robotrl_drivers.codecs import bridge
 from robotrl_drivers.connection import Connection
+from robotrl_drivers.sensors.frozen import FrozenTilt
 from robotrl_drivers.tables import FAMILIES
 
 Port = str | Path | Connection  # a serial port's name, or a virtual robot in this process
@@ -51,6 +53,18 @@ def wiring(settings: HardwareSection, model: RobotModel) -> tuple[str, int, dict
     return bus, bridge.BAUD if bus == "pwm" else settings.baud, {name: ids[name] for name in model.names}
 
 
+class _WatchedBackend(SerialBackend):
+    """Only a real tilt sensor can freeze, so this is no limit of the monitor's."""
+
+    frozen: FrozenTilt | None = None
+
+    def step(self, command: Array) -> State:
+        state = super().step(command)
+        if self.frozen:
+            self.frozen.check(state, command)
+        return state
+
+
 class Hardware:
     def __init__(self, config: Config, model: RobotModel) -> None:
         self._settings = settings = config.hardware
@@ -63,6 +77,7 @@ class Hardware:
         sizes = dict.fromkeys(SERVOS[bus].CHANNELS, len(model.joints))
         usual = dict.fromkeys(JOINT_CHANNELS, len(model.joints)) | SIZES
         measures: set[str] = set()
+        self._imu: tuple[Sensor, str] | None = None
         for index, entry in enumerate(settings.sensors):
             key = f"hardware.sensors.{index}"
             sensor = _sensor(entry, model, Path(config.imports or "."), key)
@@ -76,13 +91,20 @@ class Hardware:
                     "Add the other, or list `tilt` under hardware.waive; what it gives is still watched",
                     key,
                 )
+            if "tilt" in sensor.channels and model.mount_m is None:
+                self._imu = sensor, f"{key}, {getattr(sensor.options, 'port', entry.name)}"
             sizes |= sensor.channels
             measures |= sensor.measures
             self.sensors.append(sensor)
-        self.spec = RobotSpec(model, 1 / config.robot.control_hz, Layout(sizes), frozenset(measures))
+        layout = Layout(sizes, own_north=any("heading" in sensor.partly for sensor in self.sensors))
+        self.spec = RobotSpec(model, 1 / config.robot.control_hz, layout, frozenset(measures))
 
     def open(self, port: Port, operator: Operator) -> SerialBackend:
-        return SerialBackend(self.spec, self._settings, self.scale, self.sensors, connect(port), operator)
+        backend = _WatchedBackend(
+            self.spec, self._settings, self.scale, self.sensors, connect(port), operator
+        )
+        backend.frozen = FrozenTilt(*self._imu) if self._imu else None
+        return backend
 
 
 def _sensor(entry: SensorEntry, model: RobotModel, folder: Path, key: str) -> Sensor:

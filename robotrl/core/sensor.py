@@ -30,7 +30,9 @@ class Sensor:
 
     Options: ClassVar[type[BaseOptions]] = BaseOptions
     channels: Mapping[str, int] = {}  # the State channels that it fills, with their sizes
-    partly: frozenset[str] = frozenset()  # those among them of which it measures only a part
+    # Those among them of which it measures only a part. Of a heading, that is its changes: its zero is its own.
+    partly: frozenset[str] = frozenset()
+    frozen_s: float = 2.0  # for how long its tilt may stay exactly the same while the joints move
     measures: frozenset[str] = frozenset()  # the figures that it gives once a trial
 
     def __init__(self, model: RobotModel, options: Any) -> None:

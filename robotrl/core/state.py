@@ -10,10 +10,13 @@ period is NaN: a backend never repeats an old one.
 | load | joints | motor torque as a signed share of stall torque |
 | current, voltage, temperature | joints | A, V, °C |
 | tilt | 2 | roll and pitch, rad |
+| gravity | 3 | the unit direction of gravity in the body's frame: (0, 0, −1) when level |
+| gyro | 3 | rad/s about the body's x (forward), y (left) and z (up) |
 | location | 2 | x and y on the floor, m |
 | heading, height | 1 | rad, m |
 | ball | 3 | forward, left and up from the base's origin, m |
 | contact | feet | 1 on the ground, 0 off it |
+| location_age, heading_age, ball_age | 1 | s by which a camera's reading is older than its State |
 """
 
 from collections.abc import Mapping
@@ -23,13 +26,15 @@ from robotrl.core.types import Array
 
 JOINT_CHANNELS = ("position", "velocity", "load", "current", "voltage", "temperature")
 BODY_CHANNELS = {"tilt": 2, "location": 2, "heading": 1, "height": 1}
-SIZES = BODY_CHANNELS | {"ball": 3}
+SIZES = BODY_CHANNELS | {"ball": 3, "gyro": 3, "gravity": 3}
 SENSOR_SLACK_M = 0.03  # how far a sound location reading may be out
 
 
 class Layout:
-    def __init__(self, sizes: Mapping[str, int]) -> None:
+    def __init__(self, sizes: Mapping[str, int], own_north: bool = False) -> None:
+        """With `own_north`, the heading has a zero of its own, as an IMU's yaw does, and not the location's x."""
         self.sizes = dict(sizes)
+        self.has_pose = "location" in sizes and "heading" in sizes and not own_north
         self.slices: dict[str, slice] = {}
         self.size = 0
         for name, size in sizes.items():

@@ -62,6 +62,8 @@ class Monitor:
             return state
         values = state.values.copy()
         values[place] = math.nan
+        if state.layout.has_pose:  # the same marker gave the heading
+            values[state.layout.slices["heading"]] = math.nan
         return State(state.time_s, values, state.layout)
 
     def _hold(self, state: State, ignore: Collection[str]) -> bool:

@@ -1,12 +1,14 @@
 """Reach a pose on the floor. A policy sees only where that pose lies from the robot, so it serves any goal."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from robotrl.core.episode import Trace
+from robotrl.core.errors import InputError
 from robotrl.core.signals import Signal, View
 from robotrl.core.spec import RobotSpec
 from robotrl.core.state import State
@@ -37,6 +39,11 @@ class Navigate(Task):
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         super().__init__(spec, options)
+        if self.needs <= spec.sensors and not spec.layout.has_pose:
+            raise InputError(
+                "this needs x, y and the heading from one sensor, such as `markers`: an IMU's yaw has its own zero",
+                "task.name",
+            )
         self.worst = -options.duration_s * (_PER_SECOND + spec.model.top_speed_m_s / 10) - 1
         self._far_m = _FAR * spec.model.reach_m
         signals = (
@@ -65,10 +72,9 @@ class Navigate(Task):
 
     def _path(self, trace: Trace) -> Array:
         """The view at each step. The start is where the robot was first seen."""
-        trace = without_jumps(trace, self.spec.model.top_speed_m_s)
-        rows = trace.observations
+        rows = without_jumps(trace, self.spec.model).observations.copy()
         rows[0] = rows[np.isfinite(rows).argmax(axis=0), np.arange(rows.shape[1])]
-        held = trace.held()
+        held = replace(trace, observations=rows).held()
         return self._seen(held[0], held)
 
     def _features(self, before: Array, after: Array, seconds: Array) -> Array:

@@ -37,7 +37,7 @@ class ColourOptions(WebcamOptions):
 
 class Colour(Webcam):
     Options = ColourOptions
-    channels = MappingProxyType({"ball": 3})
+    channels = MappingProxyType({"ball": 3, "ball_age": 1})
 
     def __init__(self, model: RobotModel, options: Any) -> None:
         super().__init__(model, options)

@@ -1,20 +1,27 @@
 """Name a number that a sensor gives, such as `pitch_deg`, and put it where it belongs in a State."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from robotrl.core.errors import InputError, suggest
 from robotrl.core.spec import RobotModel
 from robotrl.core.state import SIZES
+from robotrl_drivers.sensors.mounting import Mounting, gravity
 
 _ANGLE = {"rad": 1.0, "deg": math.pi / 180}
+_RATE = {f"{unit}_s": factor for unit, factor in _ANGLE.items()}
 _LENGTH = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 # Each quantity's channel, its place there (None: all of it), its sign and its units.
 _QUANTITIES: dict[str, tuple[str, int | None, int, dict[str, float]]] = {
     "roll": ("tilt", 0, 1, _ANGLE),
     "pitch": ("tilt", 1, 1, _ANGLE),
     "heading": ("heading", 0, 1, _ANGLE),
+    "yaw": ("heading", 0, 1, _ANGLE),
+    "gyro_x": ("gyro", 0, 1, _RATE),
+    "gyro_y": ("gyro", 1, 1, _RATE),
+    "gyro_z": ("gyro", 2, 1, _RATE),
     "x": ("location", 0, 1, _LENGTH),
     "y": ("location", 1, 1, _LENGTH),
     "range": ("location", 0, -1, _LENGTH),  # to a wall ahead
@@ -44,7 +51,13 @@ _FIELDS = {
 class Fields:
     """A part of a channel that no field fills, such as y beside a range finder's x, reads zero."""
 
-    def __init__(self, names: Sequence[str], model: RobotModel, key: str) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        model: RobotModel,
+        key: str,
+        mount_deg: tuple[float, float, float] = (0, 0, 0),
+    ) -> None:
         for name in names:
             if name not in _FIELDS and name != SKIP:
                 raise InputError(f"{name} is not a reading; {suggest(name, [*_FIELDS, SKIP])}", key)
@@ -52,13 +65,21 @@ class Fields:
         used = [field for field in self._fields if field]
         if len({(field.channel, field.place.start) for field in used}) < len(used):
             raise InputError("two of these name one reading; make one `skip`", key)
-        quantities = {name.split("_")[0] for name in names}
-        if "heading" in quantities and not {"x", "y"} <= quantities:
-            # Distance is taken along the starting heading, which only means something in the frame of x and y.
-            raise InputError("a heading needs x and y from the same board; make it `skip`", key)
         sizes = SIZES | {"voltage": len(model.joints)}
         self.channels = {field.channel: sizes[field.channel] for field in used}
-        self.partly = frozenset({"tilt"} if len(quantities & {"roll", "pitch"}) == 1 else ())
+        given = Counter(field.channel for field in used)
+        partly = {channel for channel in ("tilt", "gyro") if 0 < given[channel] < sizes[channel]}
+        if any(mount_deg) and (partly or not (given["tilt"] or (given["gyro"] and not given["heading"]))):
+            raise InputError(
+                "this turns an IMU's axes, so it needs both roll and pitch, and all three of a gyro's rates or none",
+                "mount_deg",
+            )
+        if given["heading"] and given["location"] < 2:
+            partly.add("heading")
+        if given["tilt"] == 2:
+            self.channels["gravity"] = sizes["gravity"]
+        self.partly, self._mounting = frozenset(partly), Mounting(mount_deg)
+        self.factors = [field.factor if field else 0.0 for field in self._fields]  # to SI units
 
     def spread(self, numbers: Iterable[float]) -> dict[str, list[float]]:
         values = {channel: [0.0] * size for channel, size in self.channels.items()}
@@ -66,4 +87,7 @@ class Fields:
             if field:
                 channel = values[field.channel]
                 channel[field.place] = [number * field.factor] * len(channel[field.place])
+        self._mounting.correct(values)
+        if "gravity" in values:
+            values["gravity"] = gravity(*values["tilt"])
         return values

@@ -49,7 +49,7 @@ class MarkersOptions(WebcamOptions):
 
 class Markers(Webcam):
     Options = MarkersOptions
-    channels = MappingProxyType({"location": 2, "heading": 1})
+    channels = MappingProxyType({"location": 2, "heading": 1, "location_age": 1, "heading_age": 1})
 
     def __init__(self, model: RobotModel, options: Any) -> None:
         super().__init__(model, options)
