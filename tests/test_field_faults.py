@@ -97,7 +97,7 @@ def test_twelve_servos_at_57600_cannot_do_50_hz(bus):
     assert "The baud rate, 57600" in never_powered(bus, config="quadruped-gait", **{"hardware.baud": 57600})
 
 
-@pytest.mark.parametrize(("volts", "words"), [(4.6, "USB power alone"), (12, "lower supply")])
+@pytest.mark.parametrize(("volts", "words"), [(3.5, "USB power alone"), (12, "lower supply")])
 @pytest.mark.parametrize("bus", ["feetech", "bridge"])
 def test_a_wrong_supply_is_named(bus, volts, words):
     assert words in never_powered(bus, f"supply={volts}", error=RobotFault)

@@ -205,8 +205,8 @@ def test_a_demonstration_longer_than_the_trial_is_refused():
 
 def test_a_low_supply_is_not_randomised_upward():
     model, rng = experiment("quadruped-gait").model, np.random.default_rng(0)
-    volts = [drawn(model, SimulationSection(supply_v=6.2, randomise=True), rng).supply_v for _ in range(50)]
-    assert (min(volts), max(volts)) == pytest.approx((6.2, 6.5), abs=0.05)
+    volts = [drawn(model, SimulationSection(supply_v=4.2, randomise=True), rng).supply_v for _ in range(50)]
+    assert (min(volts), max(volts)) == pytest.approx((4.2, 4.4), abs=0.05)
 
 
 def test_export_passes_on_the_verdict_and_overwrites_nothing_of_the_users():

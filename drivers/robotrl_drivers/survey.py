@@ -4,20 +4,17 @@ import statistics
 from dataclasses import dataclass
 
 from robotrl.core.errors import InputError
+from robotrl.core.servo import Servo
 from robotrl.core.spec import Command, RobotModel
 from robotrl_drivers.bus import PATIENCE_S, Bus
 from robotrl_drivers.calibration import Scale
 from robotrl_drivers.codecs.framing import BROADCAST, PING
-from robotrl_drivers.tables import DYNAMIXEL, DYNAMIXEL_MODES, FEETECH_COUNTS_TURNS, TURN, Family
+from robotrl_drivers.tables import DYNAMIXEL, TURN, Family
 
 MAX_ID = 252
 _PING_SLOT_S = 0.003  # Dynamixels answer a broadcast in the order of their IDs; the SDK allows this for each
 _TURNAROUND_S = 0.0008
 _PROBE = 5  # bytes; no Feetech request has as many
-_SPANS = {
-    "dynamixel": ((0, 56), (64, 7), (132, 15)),
-    "feetech": ((0, 34), (40, 26)),
-}
 
 
 @dataclass(frozen=True)
@@ -43,24 +40,16 @@ class Found:
     def frame(self) -> dict[str, int]:
         return {name: self.values[name] for name in self.family.frame}
 
-    def unset(self, command: Command) -> dict[str, int]:
-        """The stored settings that are unsafe as they are, with the values that `setup` gives them."""
-        if self.family is not DYNAMIXEL:
-            # Counting whole turns, a servo could take its own position for a goal that is a turn away.
-            phase, most = self.values["phase"] & ~FEETECH_COUNTS_TURNS, self.position_range[1]
-            wanted = {"mode": 0, "phase": phase, "max_position": most}
-        else:
-            # Keep only the direction: the other bits make caps into times, or switch torque on unasked.
-            wanted = {"mode": DYNAMIXEL_MODES[command], "drive_mode": self.values["drive_mode"] & 1}
-            wanted["offset"] = 0  # it would shift the readings, and not the encoder's seam
-            wanted |= {"startup": 0} if "startup" in self.values else {}
+    def unset(self, servo: Servo, command: Command) -> dict[str, int]:
+        """The stored settings that are unsafe or unlike the model's, with the values that `setup` gives them."""
+        wanted = self.family.settings(self.values, servo, command)
         return {name: value for name, value in wanted.items() if self.values[name] != value}
 
 
 def inspect(bus: Bus, id: int) -> Found | None:
     family = bus.family
     values: dict[str, int] = {}
-    for start, size in _SPANS[family.name]:
+    for start, size in family.spans:
         if (data := bus.read(id, start, size)) is None:
             return None
         values |= {
@@ -70,9 +59,6 @@ def inspect(bus: Bus, id: int) -> Found | None:
         }
         if values["model"] not in family.models:
             break  # its memory is laid out in some other way
-    kind = family.models.get(values["model"])
-    if family is DYNAMIXEL and kind and values["firmware"] >= kind.startup_firmware:
-        values["startup"] = bus.get(id, "startup") or 0
     return Found(family, id, values)
 
 
@@ -152,9 +138,12 @@ def require_servos(bus: Bus, model: RobotModel, ids: list[int]) -> list[Found]:
                 f"{name} is the wrong model: {servo.model}, not {joint.servo.name}. Change the servo, or this",
                 "robot.servo",
             )
-        if unset := servo.unset(model.command):
+        if unset := servo.unset(joint.servo, model.command):
             settings = ", ".join(unset).replace("_", " ")
-            raise InputError(f"{name} has the wrong {settings} stored. Run `robotrl setup`")
+            raise InputError(
+                f"{name} has the wrong {settings} stored. Run `robotrl setup CONFIG --port PORT` "
+                "with every servo connected; a calibration stays valid"
+            )
     return servos
 
 

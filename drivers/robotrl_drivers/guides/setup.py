@@ -1,4 +1,4 @@
-"""Give servos their ID, baud rate, return delay and mode. Nothing else in robotrl writes EEPROM."""
+"""Give servos their ID, baud rate and all that their model assumes. Nothing else in robotrl writes EEPROM."""
 
 from collections.abc import Mapping
 
@@ -54,7 +54,7 @@ class Setup:
         return None
 
     def _configure(self, joint: Joint, id: int, baud: int, servo: Found) -> Json:
-        wanted = servo.unset(self._model.command)
+        wanted = servo.unset(joint.servo, self._model.command)
         wanted |= {"return_delay": 0, "id": id, "baud": self._family.bauds[self._baud]}
         changes = {name: value for name, value in wanted.items() if servo.values[name] != value}
         if changes:
@@ -74,9 +74,14 @@ class Setup:
                 raise RobotFault(
                     f"{joint.name} does not read back as it was written. Run `robotrl setup` again"
                 )
-        changed = ", ".join(changes).replace("_", " ") or "nothing"
-        self._operator.say(f"{joint.name} is ID {id} at {self._baud} baud. Changed and read back: {changed}.")
-        return {"joint": joint.name, "id": id, "changed": list(changes)}
+        values = {name: [servo.values[name], value] for name, value in changes.items()}
+        if "baud" in values:
+            values["baud"] = [servo.baud or 0, self._baud]
+        changed = ", ".join(f"{name.replace('_', ' ')} {old} to {new}" for name, (old, new) in values.items())
+        self._operator.say(
+            f"{joint.name} is ID {id} at {self._baud} baud. Changed and read back: {changed or 'nothing'}."
+        )
+        return {"joint": joint.name, "id": id, "changed": list(changes), "values": values}
 
     def _write(self, id: int, name: str, value: int, id_after: int, baud_after: int) -> None:
         baud = self._link.baud
@@ -88,7 +93,10 @@ class Setup:
                 break
             if self._bus.get(id_after, name) == value:
                 return
-        raise RobotFault(f"ID {id} did not take its {name.replace('_', ' ')}. Check its power, and try again")
+        raise RobotFault(
+            f"ID {id} did not take its {name.replace('_', ' ')}. Check its power, and try again; "
+            "if it still refuses, update its firmware with the maker's tool"
+        )
 
 
 def _objection(seen: list[Sighting], joint: Joint, given: dict[int, str]) -> str | None:

@@ -19,7 +19,7 @@ from robotrl.core.types import Array
 from robotrl_drivers.bus import ATTEMPTS, Bus
 from robotrl_drivers.servos.base import BUSY_SHARE, Servos
 from robotrl_drivers.survey import cycle_time, require_calibrated, require_servos
-from robotrl_drivers.tables import TICK_RAD, TURN, Family
+from robotrl_drivers.tables import OVERLOADED, TICK_RAD, TURN, Family
 
 _FAULT_READINGS = 3  # a fault bit may come and go with one wild sample
 _LATE_S = 1.0
@@ -42,6 +42,10 @@ class Chain(Servos):
     def _switch_on(self, caps: Caps) -> None:
         """Set the caps, then the goal, then torque. Leaves the speed caps, as written, in `_marks`."""
 
+    @abstractmethod
+    def _fault_bits(self, index: int) -> int:
+        """What a servo that has just been released reported before that."""
+
     def connect(self, period_s: float) -> tuple[float, float]:
         family, model, scale = self.FAMILY, self.model, self.scale
         self.bus = Bus(self.link, family, self.clock)
@@ -57,7 +61,12 @@ class Chain(Servos):
         self._block = 0
         self.silent = np.zeros(len(self.ids), dtype=int)  # cycles running, for each servo
         self._alarms = [0] * len(self.ids)
+        self._errors = [0] * len(self.ids)  # the newest error byte of each
         self._marks = np.zeros(len(self.ids))
+        self._stall_a, self._nominal_v = model.figure("stall_current_a"), model.figure("nominal_v")
+        self._load_per_speed = model.figure("back_emf_nm_s") / (
+            model.figure("stall_torque_nm") + model.figure("coulomb_nm")
+        )
         cycle_s, wire_s = cycle_time(self.bus, self.ids)
         # A longer block that missed its own deadline would only lose more readings. Two are always needed.
         extras = [self.bus.wire_s(len(self.ids) * (size - family.blocks[0][1])) for _, size in family.blocks]
@@ -66,8 +75,10 @@ class Chain(Servos):
 
     def arm(self, caps: Caps) -> None:
         for index, bits in enumerate(self._get("faults")):
-            if bits and self._get("faults")[index]:
-                raise self._faulted(index, bits)
+            # The release that followed `connect` may have cleared an overload.
+            earlier = self.found[index].values["faults"] & OVERLOADED
+            if earlier or (bits and self._get("faults")[index]):
+                raise self._faulted(index, bits | earlier)
         self.silent[:] = 0
         self._near[self._endless] = 0.0
         self._switch_on(caps)
@@ -128,16 +139,23 @@ class Chain(Servos):
         turned = (ticks - self.scale.zero) / self.scale.per_rad - self._near
         return np.asarray((turned + math.pi) % math.tau - math.pi + self._near)
 
+    def _load(self, duty: Array, volts: Array, speed_rad_s: Array) -> Array:
+        """The winding's share of its stall current: the drive, less the back EMF. It needs no current reading."""
+        return np.asarray(duty * volts / self._nominal_v - self._load_per_speed * speed_rad_s)
+
     def _watch_faults(self, errors: list[int | None]) -> None:
         if not any(errors) and not any(self._alarms):
             return
         for index, error in enumerate(errors):
             if error is not None:
+                self._errors[index] = error
                 self._alarms[index] = self._alarms[index] + 1 if error & self.FAULT_MASK else 0
                 if self._alarms[index] >= _FAULT_READINGS:
-                    # Asking which fault it is takes time, so the release goes first.
-                    self.link.write(self.RELEASE)
-                    raise self._faulted(index, self.bus.get(self.ids[index], "faults") or 0)
+                    raise self._tripped(index)
+
+    def _tripped(self, index: int) -> RobotFault:
+        self.link.write(self.RELEASE)
+        return self._faulted(index, self._fault_bits(index))
 
     def _watch_power(self, raw: Mapping[str, Any], heard: Any) -> None:
         rebooted = (raw["speed_cap"] != self._marks) & heard
@@ -148,6 +166,8 @@ class Chain(Servos):
             )
 
     def _limp(self, index: int) -> RobotFault:
+        if self._alarms[index]:
+            return self._tripped(index)  # its own protection
         self.gate.check()
         return RobotFault(f"torque: {self._name(index)} was switched off by something other than this run")
 

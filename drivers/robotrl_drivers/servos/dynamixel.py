@@ -12,7 +12,7 @@ from robotrl.core.types import Array
 from robotrl_drivers.codecs.dynamixel import ALERT
 from robotrl_drivers.guardian import LEASE_S
 from robotrl_drivers.servos.chain import Chain
-from robotrl_drivers.tables import DYNAMIXEL, DYNAMIXEL_FULL_DUTY, DYNAMIXEL_RPM, TICK_RAD
+from robotrl_drivers.tables import DYNAMIXEL, DYNAMIXEL_FULL_DUTY, DYNAMIXEL_RPM, TICK_RAD, gain_counts
 
 _RAD_S = DYNAMIXEL_RPM * math.tau / 60
 _WATCHDOG_UNIT_S = 0.02
@@ -33,10 +33,12 @@ class DynamixelServos(Chain):
         self._watchdog_s = (
             LEASE_S + 0.06 if self.model.command == "position" else max(_EFFORT_WATCHDOG_S, 2 * period_s)
         )
-        kind = DYNAMIXEL.models[self.found[0].values["model"]]
-        self._stall_a = self.model.figure("stall_current_a")
+        kinds = [DYNAMIXEL.models[servo.values["model"]] for servo in self.found]
         self._rad_s = self.scale.direction * _RAD_S
-        self._amps = self.scale.direction * (kind.amps_per_count or 0.001 * self._stall_a)
+        self._load_per_count = self.scale.direction * [
+            kind.amps_per_count / stall_a or 0.001 for kind, stall_a in zip(kinds, self._stall_a, strict=True)
+        ]
+        self._by_duty = [index for index, kind in enumerate(kinds) if kind.senses_supply]
         self._duty_per_nm = self.scale.direction * DYNAMIXEL_FULL_DUTY / self.model.figure("stall_torque_nm")
         return times
 
@@ -56,18 +58,15 @@ class DynamixelServos(Chain):
 
     def _switch_on(self, caps: Caps) -> None:
         self._marks = self._speed_counts(caps.speed_rad_s, _RAD_S / TICK_RAD)
-        self._most_duty = np.floor([caps.drive * servo.values["max_drive"] for servo in self.found])
+        self._most_duty = math.floor(caps.drive * DYNAMIXEL_FULL_DUTY)
         # A tripped watchdog makes the goals read-only until it is cleared.
         self._set("watchdog", 0)
         self._set("acceleration", 0)
         self._set("speed_cap", self._marks)
         if self.model.command == "position":
-            self._set(
-                "gain",
-                np.minimum(
-                    self.model.figure("gain_per_rad") / self.model.figure("duty_per_gain") + 0.5, 16383
-                ),
-            )
+            self._set("p_gain", [gain_counts(joint.servo, 16383) for joint in self.model.joints])
+            for name in ("d_gain", "i_gain", "velocity_feedforward", "acceleration_feedforward"):
+                self._set(name, 0)  # the model has none
             self._set("drive_cap", self._most_duty)
             self._hold()
         else:
@@ -76,12 +75,19 @@ class DynamixelServos(Chain):
         self._set("torque", 1, energises=True)
         self._fed_s, self._pushing = self.clock.now(), np.zeros(len(self.ids), dtype=bool)
 
+    def _fault_bits(self, index: int) -> int:
+        return self.bus.get(self.ids[index], "faults") or 0  # they last until it reboots
+
     def _decode(self, raw: Mapping[str, Any], out: Array) -> None:
         _, velocity, load, current, voltage, temperature = out
         np.multiply(raw["velocity"], self._rad_s, out=velocity)
-        np.multiply(raw["current"], self._amps, out=current)
-        np.divide(current, self._stall_a, out=load)
         np.multiply(raw["voltage"], 0.1, out=voltage)
+        np.multiply(raw["current"], self._load_per_count, out=load)
+        if self._by_duty:
+            # The supply's current goes as the square of the duty at a standstill, so a jam would read low.
+            duty = raw["duty"] * self.scale.direction / DYNAMIXEL_FULL_DUTY
+            load[self._by_duty] = self._load(duty, voltage, velocity)[self._by_duty] * self.armed
+        np.multiply(load, self._stall_a, out=current)
         temperature[:] = raw["temperature"]
 
     def _watch_power(self, raw: Mapping[str, Any], heard: Any) -> None:

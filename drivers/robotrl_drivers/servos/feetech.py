@@ -8,28 +8,36 @@ import numpy as np
 from robotrl.core.backend import Caps
 from robotrl.core.types import Array
 from robotrl_drivers.servos.chain import Chain
-from robotrl_drivers.tables import FEETECH, FEETECH_FINE_SPEED, TICK_RAD, TURN
+from robotrl_drivers.tables import FEETECH, FEETECH_FINE_SPEED, FEETECH_OVERCURRENT, TICK_RAD, TURN
 
 # Every 16-bit word, read as a sign in bit 15 and a magnitude.
 _SIGNED = np.concatenate([np.arange(2.0**15), -np.arange(2.0**15)])
+# A goal switches a tripped servo on again and wipes its fault bit, so a trip between a reading and the next
+# goal would go unseen. The driver therefore applies the servo's own rule to its current, in half the time.
+_OVERCURRENT_S = 1.0
 
 
 class FeetechServos(Chain):
     FAMILY = FEETECH
     RELEASE = FEETECH.release_all
-    FIELDS = ("torque", "goal", "speed_cap", "position", "velocity", "duty", "voltage", "temperature")
+    FIELDS = (
+        "torque",
+        "goal",
+        "speed_cap",
+        "position",
+        "velocity",
+        "duty",
+        "voltage",
+        "temperature",
+        "current",
+    )
     FAULT_MASK = 0xFF
 
     def connect(self, period_s: float) -> tuple[float, float]:
         times = super().connect(period_s)
-        model, direction = self.model, self.scale.direction
         self._speed_unit = np.array([1 if s.values["phase"] & FEETECH_FINE_SPEED else 50 for s in self.found])
-        self._rad_s = direction * self._speed_unit * TICK_RAD
-        self._per_duty_volt = 0.001 / model.figure("nominal_v")
-        self._per_speed = model.figure("back_emf_nm_s") / (
-            model.figure("stall_torque_nm") + model.figure("coulomb_nm")
-        )
-        self._stall_a = model.figure("stall_current_a")
+        self._rad_s = self.scale.direction * self._speed_unit * TICK_RAD
+        self._most_current = np.array([servo.values["overcurrent_level"] for servo in self.found])
         return times
 
     def command(self, command: Array) -> None:
@@ -40,11 +48,13 @@ class FeetechServos(Chain):
         self._marks = self._speed_counts(caps.speed_rad_s, self._speed_unit)
         self._set("acceleration", 0, energises=True)
         self._set("speed_cap", self._marks, energises=True)
-        self._set(
-            "drive_cap", [caps.drive * servo.values["max_drive"] for servo in self.found], energises=True
-        )
+        self._set("drive_cap", 1000 * caps.drive, energises=True)
         self._hold()
         self._set("torque", 1, energises=True)
+        self._eased_s = np.full(len(self.ids), self.clock.now())  # when each last drew less than its most
+
+    def _fault_bits(self, index: int) -> int:
+        return self._errors[index]  # every reply has them, and a release clears some
 
     def _ticks(self, positions: Any) -> Any:
         return _SIGNED[positions]
@@ -54,15 +64,19 @@ class FeetechServos(Chain):
         np.multiply(_SIGNED[raw["velocity"]], self._rad_s, out=velocity)
         np.multiply(raw["voltage"], 0.1, out=voltage)
         temperature[:] = raw["temperature"]
-        # The servo reports duty, not torque, and neither its sign nor its current reading can be relied on.
-        # Duty pushes toward the goal; less the back EMF, it is the motor's torque.
+        # Sources disagree on the duty's sign, and on whether the current is the winding's or the supply's.
+        # Neither is used: duty pushes toward the goal.
         ahead = (raw["goal"] - self.scale.zero) / self.scale.per_rad - position
         ahead -= TURN * TICK_RAD * np.rint(ahead / (TURN * TICK_RAD))
-        drive = np.copysign((raw["duty"] & 0x3FF) * voltage * self._per_duty_volt, ahead)
-        np.multiply(drive - self._per_speed * velocity, raw["torque"] == 1, out=load)
+        duty = np.copysign((raw["duty"] & 0x3FF) * 0.001, ahead)
+        np.multiply(self._load(duty, voltage, velocity), raw["torque"] == 1, out=load)
         np.multiply(load, self._stall_a, out=current)
 
     def _watch_power(self, raw: Mapping[str, Any], heard: Any) -> None:
         super()._watch_power(raw, heard)
         if (limp := (raw["torque"] != 1) & heard).any():
             raise self._limp(int(limp.argmax()))
+        now_s, high = self.clock.now(), raw["current"] & 0x7FFF >= self._most_current
+        self._eased_s[~high & heard] = now_s
+        if high.any() and (over := high & (now_s - self._eased_s > _OVERCURRENT_S)).any():
+            raise self._faulted(int(over.argmax()), FEETECH_OVERCURRENT)

@@ -51,6 +51,10 @@ class VirtualChain(Device):
                     break
         return answers
 
+    @property
+    def ramps(self) -> bool:
+        return any(servo.ramp for servo in self.servos)
+
     def tick(self, now_s: float) -> bool:
         return any([servo.tick(now_s) for servo in self.servos])  # noqa: C419 (each must run)
 

@@ -13,6 +13,11 @@ Answer = tuple[float, int, bytes]
 
 
 class Device(ABC):
+    @property
+    def ramps(self) -> bool:
+        """Whether its drives change from moment to moment, so that it needs frequent ticks."""
+        return False
+
     @abstractmethod
     def receive(
         self, data: bytes, baud: int, now_s: float, sense: Callable[[], State], damage: Damage

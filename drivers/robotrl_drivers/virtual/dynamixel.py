@@ -4,29 +4,33 @@ import math
 import struct
 
 from robotrl_drivers.codecs.dynamixel import ALERT
-from robotrl_drivers.tables import DYNAMIXEL, DYNAMIXEL_FULL_DUTY, DYNAMIXEL_MODES, DYNAMIXEL_RPM, TURN
+from robotrl_drivers.tables import (
+    DYNAMIXEL,
+    DYNAMIXEL_FULL_DUTY,
+    DYNAMIXEL_MODES,
+    DYNAMIXEL_RPM,
+    OVERHEATED,
+    TURN,
+)
 from robotrl_drivers.virtual.servo import Drive, Readings, VirtualServo
 
 _RANGE, _LIMIT, _ACCESS = 4, 6, 7
 _RAD_S = DYNAMIXEL_RPM * math.tau / 60
-_FACTORY_GAINS = {"xl330": 400, "xl430": 640, "xm430": 800}
+_FACTORY_GAINS = {"xl330": (400, 0), "xl430": (640, 4000), "xm430": (800, 0)}  # P and D
 _PRESENT = struct.Struct("<H2xhhii8xHB")  # from the tick to the temperature
-_OVERHEATED, _OVERLOADED = 0x04, 0x20
 
 
 class VirtualDynamixel(VirtualServo):
     FAMILY = DYNAMIXEL
     SIZE = 256
-    EEPROM = range(7, 64)
+    EEPROM = frozenset(range(64))
     BOOT_S = 0.15
+    FACTORY_BAUD = 57_600
 
-    def _furnish(self) -> None:
-        self["firmware"], self["mode"], self["max_drive"] = (
-            48,
-            DYNAMIXEL_MODES["position"],
-            DYNAMIXEL_FULL_DUTY,
-        )
+    def _factory(self) -> dict[str, int]:
         self._kind = DYNAMIXEL.models[self["model"]]
+        own = {"pwm_slope": 140, "protections": 53} if self._kind.has_slope else {"protections": 52}
+        return own | {"firmware": 48, "mode": 3, "second_id": 255, "max_drive": DYNAMIXEL_FULL_DUTY}
 
     def _start(self) -> None:
         self["reply_level"] = 2
@@ -34,26 +38,28 @@ class VirtualDynamixel(VirtualServo):
         self._enter_mode()
 
     def _enter_mode(self) -> None:
-        self["gain"], self["drive_cap"] = _FACTORY_GAINS[self.servo.name], self["max_drive"]
+        self["p_gain"], self["d_gain"] = _FACTORY_GAINS[self.servo.name]
+        self["drive_cap"] = self["max_drive"]
         self["acceleration"] = self["speed_cap"] = 0
         self["goal"] = self.raw_ticks % TURN
 
     def _show(self, readings: Readings, now_s: float) -> None:
         amps, sign = self._kind.amps_per_count, self.direction
+        current = readings.current * (abs(readings.duty) if self._kind.senses_supply else 1)
         by_position = self["torque"] and self["mode"] == DYNAMIXEL_MODES["position"]
         _PRESENT.pack_into(
             self.memory,
             DYNAMIXEL["tick"].address,
             int(1000 * now_s) % 32768,
             round(sign * readings.duty * DYNAMIXEL_FULL_DUTY),
-            round(sign * (readings.current / amps if amps else 1000 * readings.load)),
+            round(sign * (current / amps if amps else 1000 * readings.load)),
             round(sign * readings.velocity / _RAD_S),
             self.raw_ticks % TURN if by_position else self.raw_ticks,
             max(round(10 * readings.voltage), 0),
             min(max(round(readings.temperature), 0), 255),
         )
-        if readings.temperature > self.servo.shutdown_c:
-            self["faults"], self["torque"] = self["faults"] | _OVERHEATED, 0
+        if readings.temperature > self["max_temperature"]:
+            self.trip(OVERHEATED)
 
     def tick(self, now_s: float) -> bool:
         watchdog = self["watchdog"]
@@ -66,7 +72,12 @@ class VirtualDynamixel(VirtualServo):
 
     def write(self, address: int, data: bytes) -> int:
         span = range(address, address + len(data))
-        if address < self.EEPROM.start or span.stop > 120 or 70 in span or (address < 64 and self["torque"]):
+        if (
+            address < DYNAMIXEL["id"].address
+            or span.stop > 120
+            or 70 in span
+            or (address < 64 and self["torque"])
+        ):
             return _ACCESS
         if self["watchdog"] < 0 and any(at in span for at in (100, 102, 104, 116)):
             return _RANGE
@@ -81,7 +92,7 @@ class VirtualDynamixel(VirtualServo):
         if 100 in span and abs(self["drive_cap"]) > self["max_drive"]:
             self.memory[:] = before
             return _LIMIT
-        if self["faults"]:
+        if self["faults"] & self["protections"]:
             self["torque"] = 0
         if self["torque"] and not was_on and not self.quirks.stale_goal:
             self["goal"] = self.raw_ticks % TURN
@@ -95,13 +106,15 @@ class VirtualDynamixel(VirtualServo):
     def error(self) -> int:
         return ALERT if self["faults"] or (self.quirks.watchdog_alerts and self["watchdog"] < 0) else 0
 
-    def overload(self) -> None:
-        self["faults"], self["torque"] = _OVERLOADED, 0
+    def trip(self, fault: int) -> None:
+        self["faults"] |= fault
+        if fault & self["protections"]:
+            self["torque"] = 0
 
     def drive(self) -> Drive:
         duty = self["drive_cap"] / DYNAMIXEL_FULL_DUTY
         if self["mode"] == DYNAMIXEL_MODES["effort"]:
             return Drive(self["torque"], math.inf, 0.0, self.direction * duty * self.servo.stall_torque_nm)
         speed = self["speed_cap"] * _RAD_S or math.inf
-        gain = self["gain"] * self.servo.duty_per_gain
+        gain = self["p_gain"] * self.servo.duty_per_gain
         return Drive(self["torque"] * abs(duty), speed, gain, self.angle(self["goal"]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from robotrl.core.errors import InputError, suggest
 from robotrl_drivers.codecs.bridge import Power
-from robotrl_drivers.tables import DYNAMIXEL, TICK_RAD
+from robotrl_drivers.tables import FEETECH, FEETECH_OVERCURRENT, OVERLOADED, TICK_RAD
 from robotrl_drivers.virtual.bridge import VirtualBridge
 from robotrl_drivers.virtual.chain import VirtualChain
 from robotrl_drivers.virtual.robot import VirtualRobot
@@ -50,9 +50,15 @@ class _Hit:
         servo, joint = self.servos[0], self.robot.model.joints[self.joints[0]]
         servo.zero = self.value - servo.direction * sum(joint.range_rad or (0, 0)) / 2 / TICK_RAD
 
-    def factory(self) -> None:
+    def renew(self, **values: int) -> None:
         for servo in self.servos:
-            servo.store(id=1, baud=1 if servo.FAMILY is DYNAMIXEL else 0, return_delay=250)
+            servo.renew()
+            servo.store(**values)
+            servo.boot(-math.inf)
+
+    def factory(self) -> None:
+        first = self.servos[0]
+        self.renew(id=1, baud=first.FAMILY.bauds[first.FACTORY_BAUD], return_delay=250)
 
     def baud(self) -> None:
         for servo in self.servos:
@@ -85,6 +91,7 @@ class Fault:
     default: float = 0.0
     span: tuple[float, float] = (0.0, math.inf)
     device: type | None = None  # the only device that it can happen to
+    feetech: bool = False  # whether it happens only to those servos
 
 
 def _on(part: Callable[[VirtualRobot], object], name: str, until: bool = False) -> Callable[[_Hit], None]:
@@ -134,12 +141,16 @@ _FAULTS = {
     ),
     "seam": _bus(_Hit.seam, 0, 4095),
     "factory": _bus(_Hit.factory),
+    "factory-settings": _bus(_Hit.renew),
+    "lerobot": Fault(lambda h: h.renew(p_gain=16, acceleration_limit=254), feetech=True),
     "baud": _bus(_Hit.baud, 57_600),
     "duplicate": _bus(lambda h: h.servos[-1].store(id=int(h.value)), 1, 252),
     "model": _bus(lambda h: h.servos[0].store(model=int(h.value)), 1190, 65535),
     "silent": _bus(lambda h: h.plug(lambda on: not h.value if on else None), 1),
     "only": _bus(lambda h: h.plug(lambda on: on)),
-    "overload": _bus(lambda h: h.servos[0].overload()),
+    "overload": _bus(lambda h: h.servos[0].trip(OVERLOADED)),
+    "overcurrent": Fault(lambda h: h.servos[0].trip(FEETECH_OVERCURRENT), feetech=True),
+    "short": Fault(lambda h: setattr(h.servos[0], "leak_a", h.value), 3, (0, 20), feetech=True),
     "wild-temperature": _bus(lambda h: h.wild("temperature"), 150, 255),
     "wild-voltage": _bus(lambda h: h.wild("voltage"), 9.2, 25),
 }
@@ -155,7 +166,8 @@ def inject(robot: VirtualRobot, text: str) -> None:
     if name not in _FAULTS:
         raise InputError(f"fault {name} is unknown; {suggest(name, _FAULTS)}")
     fault, count = _FAULTS[name], len(robot.model.joints)
-    if fault.device and not isinstance(robot.device, fault.device):
+    other_bus = fault.feetech and robot.model.joints[0].servo.bus != FEETECH.name
+    if other_bus or (fault.device and not isinstance(robot.device, fault.device)):
         raise InputError(f"fault {name} cannot happen to {robot.calibration.servo} servos")
     if id and not 1 <= int(id) <= count:
         raise InputError(f"fault {text}: the IDs are 1 to {count}")

@@ -3,31 +3,75 @@
 import math
 import struct
 
-from robotrl_drivers.tables import FEETECH, FEETECH_FINE_SPEED, TICK_RAD, TURN
+from robotrl_drivers.tables import (
+    FEETECH,
+    FEETECH_AMPS,
+    FEETECH_FINE_SPEED,
+    FEETECH_OVERCURRENT,
+    OVERHEATED,
+    OVERLOADED,
+    TICK_RAD,
+    TURN,
+)
 from robotrl_drivers.virtual.servo import Drive, Readings, VirtualServo
 
-_FACTORY_GAIN = 32
 _PRESENT = struct.Struct("<HHHBB")  # from the position to the temperature
-_OVERHEATED, _OVERLOADED = 0x04, 0x20
-_FALLBACK_DRIVE = 0.2
 _RECENTRE = 128
+_STILL_RAD_S = 0.05
+# The maker's table leaves most of these out. They are as users have read them from new servos.
+_FACTORY = {
+    "firmware": 3 | 10 << 8,
+    "reply_level": 1,
+    "max_drive": 1000,
+    "protections": 44,
+    "p_gain": 32,
+    "d_gain": 32,
+    "min_drive": 16,
+    "dead_band_up": 1,
+    "dead_band_down": 1,
+    "resolution": 1,
+    "overcurrent_level": 310,
+    "overcurrent_time": 200,
+    "overload_level": 80,
+    "overload_time": 200,
+    "overload_drive": 20,
+    "acceleration_limit": 50,
+    "acceleration_factor": 1,
+}
 
 
 class VirtualFeetech(VirtualServo):
     FAMILY = FEETECH
     SIZE = 128
-    EEPROM = range(5, 40)
+    EEPROM = frozenset((*range(40), *range(80, 87)))
     BOOT_S = 1.8
+    FACTORY_BAUD = 1_000_000
 
-    def _furnish(self) -> None:
-        self["firmware"], self["reply_level"], self["max_drive"] = 3 | 10 << 8, 1, 1000
-        self["gain"], self["phase"] = (
-            _FACTORY_GAIN,
-            0x08 | FEETECH_FINE_SPEED * (not self.quirks.coarse_speed),
-        )
+    def _factory(self) -> dict[str, int]:
+        return _FACTORY | {"phase": 0x08 | FEETECH_FINE_SPEED * (not self.quirks.coarse_speed)}
 
     def _start(self) -> None:
         self["drive_cap"], self["lock"] = self["max_drive"], 1
+        self._inner, self._inner_speed, self._ticked_s = 0.0, 0.0, 0.0  # the goal that the motor follows
+        self._began_s: dict[int, float] = {}  # since when each protection's condition has held
+        self._set_ramp()
+
+    def _set_ramp(self) -> None:
+        asked, limit = self["acceleration"], self["acceleration_limit"]
+        unasked = 50 * self["acceleration_factor"] if self.quirks.factor_ramps else min(limit, 50)
+        self.ramp = 100.0 * (min(asked, limit or asked) or unasked)
+
+    def tick(self, now_s: float) -> bool:
+        dt, self._ticked_s = now_s - self._ticked_s, now_s
+        if not self.ramp or self["torque"] != 1:
+            return False
+        # The inner goal speeds up and brakes at the ramp, so as to stop at the goal.
+        ahead, most = self["goal"] - self._inner, abs(self["speed_cap"]) * self._speed_rad_s / TICK_RAD
+        wanted = min(math.sqrt(2 * self.ramp * abs(ahead)), most or math.inf, abs(ahead) / dt)
+        change = math.copysign(wanted, ahead) - self._inner_speed
+        self._inner_speed += min(max(change, -self.ramp * dt), self.ramp * dt)
+        self._inner += self._inner_speed * dt
+        return True
 
     @property
     def _speed_rad_s(self) -> float:
@@ -47,13 +91,24 @@ class VirtualFeetech(VirtualServo):
             min(max(round(10 * readings.voltage), 0), 255),
             min(max(round(readings.temperature), 0), 255),
         )
-        self["current"] = round(abs(readings.current) / 0.0065)
-        if readings.temperature > self.servo.shutdown_c:
-            self["faults"], self["torque"] = self["faults"] | _OVERHEATED, 0
+        amps = abs(readings.current) * (1 if self.quirks.winding_current else abs(readings.duty))
+        counts = round((amps + self.leak_a * self["torque"]) / FEETECH_AMPS)
+        self["current"] = -counts if pushes_down else counts
+        if readings.temperature > self["max_temperature"]:
+            self.trip(OVERHEATED)
+        stalled = 100 * abs(readings.duty) > self["overload_level"] and abs(speed) < _STILL_RAD_S
+        for fault, holds, time in (
+            (OVERLOADED, stalled, "overload_time"),
+            (FEETECH_OVERCURRENT, counts >= self["overcurrent_level"], "overcurrent_time"),
+        ):
+            if not holds:
+                self._began_s.pop(fault, None)
+            elif now_s - self._began_s.setdefault(fault, now_s) > 0.01 * self[time]:
+                self.trip(fault)
 
     def write(self, address: int, data: bytes) -> int:
         span = range(address, address + len(data))
-        if address < self.EEPROM.start or span.stop > FEETECH["position"].address:
+        if not all(5 <= at < 56 or 80 <= at < 87 for at in span):
             return 0
         was_on, goal = self["torque"], self["goal"]
         self.memory[address : span.stop] = data
@@ -66,6 +121,14 @@ class VirtualFeetech(VirtualServo):
                 self["torque"] = 1
         elif self["torque"] and not was_on and not self.quirks.stale_goal:
             self["goal"] = self["position"]
+        if 41 in span:
+            self._set_ramp()
+        if self["torque"] != 1:
+            self["faults"] &= ~OVERLOADED
+        elif not was_on:
+            self["faults"] &= ~FEETECH_OVERCURRENT
+        if not was_on or 41 in span:
+            self._inner, self._inner_speed = self["position"], 0.0
         if address in self.EEPROM:
             self.eeprom_writes += 1
             if not self["lock"]:
@@ -75,15 +138,17 @@ class VirtualFeetech(VirtualServo):
     def error(self) -> int:
         return self["faults"]
 
-    def overload(self) -> None:
-        self["faults"] = _OVERLOADED
+    def trip(self, fault: int) -> None:
+        self["faults"] |= fault
+        if fault & self["protections"] & ~OVERLOADED:
+            self["torque"] = 0
 
     def drive(self) -> Drive:
-        faults = self["faults"]
-        cap = _FALLBACK_DRIVE if faults & _OVERLOADED else min(self["drive_cap"] / 1000, 1.0)
-        on = self["torque"] == 1 and not faults & _OVERHEATED
+        faults = self["faults"] & self["protections"]
+        cap = self["overload_drive"] / 100 if faults & OVERLOADED else min(self["drive_cap"] / 1000, 1.0)
+        on = self["torque"] == 1 and not faults & OVERHEATED
         speed = abs(self["speed_cap"]) * self._speed_rad_s or math.inf
-        gain = self.servo.duty_per_gain * self["gain"]
+        gain = self.servo.duty_per_gain * self["p_gain"]
         # The reading wraps where the offset puts the seam, and the servo never crosses that.
-        ahead = self["goal"] - (self.raw_ticks - self["offset"]) % TURN
+        ahead = (self._inner if self.ramp else self["goal"]) - (self.raw_ticks - self["offset"]) % TURN
         return Drive(on * cap, speed, gain, self.angle(self.raw_ticks % TURN + ahead))

@@ -13,4 +13,6 @@ class Quirks:
     watchdog_alerts: bool = False  # Dynamixel: a tripped watchdog sets the alert bit
     duty_reversed: bool = False  # Feetech: the sign bit of the load means the opposite
     coarse_speed: bool = False  # Feetech: speeds count fifty ticks a second
+    factor_ramps: bool = False  # Feetech: the acceleration factor sets the ramp, and not the limit
+    winding_current: bool = False  # Feetech: the current reading is the winding's, not the supply's
     collides: bool = True  # two servos of one ID garble each other, and are not heard in turn

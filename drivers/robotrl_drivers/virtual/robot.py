@@ -11,7 +11,7 @@ from robotrl.core.types import Array
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
 from robotrl_drivers.codecs.bridge import PULSE_US
 from robotrl_drivers.guides.jog import CENTRE_US, USUAL_US_PER_RAD
-from robotrl_drivers.tables import DYNAMIXEL_MODES, FAMILIES, TICK_RAD, TURN
+from robotrl_drivers.tables import FAMILIES, TICK_RAD, TURN
 from robotrl_drivers.virtual.board import Board
 from robotrl_drivers.virtual.bridge import VirtualBridge
 from robotrl_drivers.virtual.chain import VirtualChain
@@ -24,7 +24,7 @@ from robotrl_drivers.virtual.servo import VirtualServo
 from robotrl_drivers.virtual.wire import Wire
 
 NAME = "virtual robot"
-_CHUNK_S = 0.02
+_CHUNK_S, _RAMP_CHUNK_S = 0.02, 0.004
 _SETTLING_S = 3.0  # after this long limp, physics stops even if something still trembles
 
 
@@ -92,7 +92,8 @@ class VirtualRobot:
 
     def advance(self, to_s: float) -> None:
         dt = self.plant.dt
-        while steps := max(int(min(to_s - self.now_s, _CHUNK_S) / dt + 1e-6), 0):
+        chunk_s = max(_RAMP_CHUNK_S, dt) if self.device.ramps else _CHUNK_S
+        while steps := max(int(min(to_s - self.now_s, chunk_s) / dt + 1e-6), 0):
             self._state, powered = None, self.powered
             self._limp_s = 0.0 if powered else self._limp_s + steps * dt
             self._held &= not powered
@@ -148,6 +149,5 @@ def _servos(
     servos: list[VirtualServo] = []
     for joint, mount in zip(model.joints, mounts.values(), strict=True):
         servos.append(kind(joint.servo, mount.id, baud, mount.zero, mount.direction, quirks))
-        if model.command == "effort":
-            servos[-1].store(mode=DYNAMIXEL_MODES["effort"])
+        servos[-1].set_up(model.command)
     return servos

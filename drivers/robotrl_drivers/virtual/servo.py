@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from robotrl.core.servo import Servo
+from robotrl.core.spec import Command
 from robotrl_drivers.tables import TICK_RAD, TURN, Family
 from robotrl_drivers.virtual.quirks import Quirks
 
@@ -31,8 +32,10 @@ class Readings(NamedTuple):
 class VirtualServo(ABC):
     FAMILY: ClassVar[Family]
     SIZE: ClassVar[int]
-    EEPROM: ClassVar[range]
+    EEPROM: ClassVar[frozenset[int]]
     BOOT_S: ClassVar[float]
+    FACTORY_BAUD: ClassVar[int]
+    ramp = 0.0  # the most acceleration of its inner goal, in ticks/s²; 0 is no limit
 
     def __init__(self, servo: Servo, id: int, baud: int, zero: float, direction: int, quirks: Quirks) -> None:
         """The encoder reads `zero` ticks at the joint's zero."""
@@ -42,16 +45,11 @@ class VirtualServo(ABC):
         self.asleep_until_s = -math.inf
         self.eeprom_writes = 0
         self.raw_ticks = 0  # counting whole turns
-        self["model"] = next(
-            n for n, model in self.FAMILY.models.items() if model.name == servo.reported_name
-        )
-        self["id"], self["baud"] = id, self.FAMILY.bauds[baud]
-        self["max_position"], self["max_temperature"] = TURN - 1, int(servo.shutdown_c)
+        self.leak_a = 0.0  # what a short circuit draws while torque is on
         self._rates = {code: rate for rate, code in self.FAMILY.bauds.items()}
         self._id_at, self._baud_at = self.FAMILY["id"].address, self.FAMILY["baud"].address
-        self._furnish()
-        self.stored = self.memory[: self.EEPROM.stop]
-        self.boot(-math.inf)
+        self.store(id=id, baud=self.FAMILY.bauds[baud])
+        self.renew()
 
     def __getitem__(self, name: str) -> int:
         return self.FAMILY.registers[name].unpack(self.memory)
@@ -68,7 +66,21 @@ class VirtualServo(ABC):
         """Change the EEPROM as the factory or another tool would."""
         for name, value in values.items():
             self[name] = value
-        self.stored = self.memory[: self.EEPROM.stop]
+        self.stored = bytes(byte * (at in self.EEPROM) for at, byte in enumerate(self.memory))
+
+    def renew(self) -> None:
+        """Give it the factory's settings, all but its address on the bus."""
+        self["model"] = next(
+            n for n, kind in self.FAMILY.models.items() if kind.name == self.servo.reported_name
+        )
+        self.store(max_position=TURN - 1, max_temperature=int(self.servo.shutdown_c), **self._factory())
+        self.boot(-math.inf)
+
+    def set_up(self, command: Command) -> None:
+        """Leave it as `setup` would."""
+        values = {name: self[name] for name in self.FAMILY.registers}
+        self.store(**self.FAMILY.settings(values, self.servo, command))
+        self.boot(-math.inf)
 
     def hears(self, baud: int, now_s: float) -> bool:
         return (
@@ -78,7 +90,7 @@ class VirtualServo(ABC):
         )
 
     def boot(self, now_s: float, asleep_s: float | None = None) -> None:
-        self.memory[:] = self.stored.ljust(self.SIZE, b"\0")
+        self.memory[:] = self.stored
         self.asleep_until_s = now_s + (self.BOOT_S if asleep_s is None else asleep_s)
         self.fed_s = now_s
         self._start()
@@ -101,8 +113,8 @@ class VirtualServo(ABC):
         return False
 
     @abstractmethod
-    def _furnish(self) -> None:
-        """Fill the EEPROM."""
+    def _factory(self) -> dict[str, int]:
+        """What its EEPROM holds when new."""
 
     @abstractmethod
     def _start(self) -> None:
@@ -120,8 +132,8 @@ class VirtualServo(ABC):
         """The fault bits of every reply."""
 
     @abstractmethod
-    def overload(self) -> None:
-        """Act as after its own overload protection has tripped."""
+    def trip(self, fault: int) -> None:
+        """Set a fault bit, and act on it if that protection is in force."""
 
     @abstractmethod
     def drive(self) -> Drive: ...
