@@ -55,8 +55,9 @@ SMART = [
     "wild-temperature",
     "wild-voltage",
 ]
-HOST = ["SIGKILL", "SIGSTOP", "SIGTERM", "SIGINT", "SIGINT twice"]
-IN_PROCESS, ON_TERMINAL = 950, 50
+OWN = {"sts3215": [*SMART, "short:1"], "xl430": SMART, "mg996r": ["button"]}
+HOST = ["SIGKILL", "SIGSTOP", "SIGTERM", "SIGINT", "SIGINT twice", "SIGQUIT to both", "cable out for 2 s"]
+IN_PROCESS, ON_TERMINAL = 930, 70
 # How long torque may stay on beyond each limit: the monitor's hold, and a period or two to act.
 ALLOWED_S = {"position": 0.0, "speed": 0.25, "tilt": 0.1, "stall": 0.5, "voltage": 0.4, "temperature": 0.4}
 
@@ -118,7 +119,7 @@ def saved(folder):
 
 def strike_in_process(number):
     rng, servo = np.random.default_rng([3, number]), SERVOS[number % 3]
-    fault = str(rng.choice(ANY_BUS + (["button"] if servo == "mg996r" else SMART)))
+    fault = str(rng.choice(ANY_BUS + OWN[servo]))
     at_s, progress = rng.uniform(0.001, 7), Counting()
     settings = {"robot.servo": servo, "task.duration_s": 2, "search.seed": number, "search.method": "random"}
     with (
@@ -151,7 +152,7 @@ def strike_in_process(number):
 def strike_host(number):
     # A job in the background ignores Ctrl-C, and so would the program that it starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    rng, servo, fault = np.random.default_rng([4, number]), SERVOS[number % 3], HOST[number % 5]
+    rng, servo, fault = np.random.default_rng([4, number]), SERVOS[number % 3], HOST[number % len(HOST)]
     with tempfile.TemporaryDirectory() as folder, watched(servo, folder=folder) as robot:
         witness, at_s = Witness(robot), rng.uniform(0.05, 7)
         command = ["train", robot.config, "--port", robot.port, "--yes", "--out", f"{folder}/run"]
@@ -160,9 +161,14 @@ def strike_host(number):
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.001)
             before = saved(folder)
-            for _ in fault.split():
-                os.kill(process.pid, getattr(signal, fault.split()[0]))
-                time.sleep(0.002)
+            if fault.startswith("cable"):
+                robot.inject("unplug=2")
+                time.sleep(2)  # the release is timed from its return
+            else:
+                guardian = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                for pid in guardian * ("both" in fault) + [process.pid] * (1 + ("twice" in fault)):
+                    os.kill(int(pid), getattr(signal, fault.split()[0]))
+                    time.sleep(0.002)
             took_s = robot.seconds_until_released()
             powered_s = robot.robot.powered_s
             time.sleep(0.1)
@@ -172,9 +178,8 @@ def strike_host(number):
                 process.wait(0.2 if took_s < 0.05 and fault == "SIGSTOP" else 10)
             process.kill()
         robot.seconds_until_released()
-        assert fault in ("SIGKILL", "SIGSTOP") or process.returncode in (130, -signal.SIGINT), (
-            "it did not end"
-        )
+        ends = (3,) if fault.startswith("cable") else (130, -signal.SIGINT, -signal.SIGQUIT)
+        assert fault in ("SIGKILL", "SIGSTOP") or process.returncode in ends, "it did not end"
         rearmed = process.returncode == 3 and robot.robot.powered_s > powered_s + 0.03
         return (
             fault,

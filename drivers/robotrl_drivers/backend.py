@@ -57,7 +57,7 @@ class SerialBackend:
                 connection.port, bridge.BAUD if bus == "pwm" else settings.baud
             )
             stack.callback(link.close)
-            self._gate = gate = connection.guard(link, kind.RELEASE, LEASE_S)
+            self._gate = gate = connection.guard(link, kind.RELEASE, str(bus), scale.ids * (bus != "pwm"))
             stack.callback(gate.close)
             self._servos = servos = kind(link, clock, gate, spec.model, scale)
             self._cycle_s, wire_s = servos.connect(spec.period_s)
@@ -123,7 +123,7 @@ class SerialBackend:
             # Raising here would hide the fault that led to the release.
             message = f"release: no confirmation from {', '.join(unconfirmed)}. Switch the servos' power off"
             self._unreleased = RobotFault(message)
-            self._operator.say(message)
+            self._operator.say(message + gate.persistence())
 
     def measure(self) -> dict[str, float]:
         figures = {f"lost_readings.{name}": float(count) for name, count in self._servos.lost.items()}

@@ -16,6 +16,6 @@ class Connection:
         """The robot's port, or a sensor's. One process at a time can have it."""
         return SerialLink(name, baud)
 
-    def guard(self, link: Link, release: bytes, lease_s: float) -> Gate:
+    def guard(self, link: Link, release: bytes, bus: str, ids: list[int]) -> Gate:
         assert isinstance(link, SerialLink)
-        return Guardian(link, release, lease_s)
+        return Guardian(link, release, bus, ids)

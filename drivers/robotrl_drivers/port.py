@@ -2,10 +2,11 @@
 
 import errno
 import os
+import re
 import select
 import termios
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import serial
@@ -14,6 +15,7 @@ from serial.tools.list_ports import comports
 from robotrl.core.errors import InputError, RobotFault
 
 _BUSY_WAIT_S = 1.0  # a killed run's guardian holds the port while it releases the servos
+_ANY_BAUD = 38_400  # every adapter has it
 
 
 class PortBusy(InputError):
@@ -42,6 +44,17 @@ def require_port(name: str) -> None:
         raise _forbidden(name)
 
 
+def lasting_name(name: str) -> str | None:
+    """A name under which this adapter returns when it is plugged in again, perhaps with another number."""
+    device = Path(name).resolve()
+    for link in sorted(Path("/dev/serial/by-id").glob("*")):
+        if link.resolve() == device:
+            return str(link)
+    # A pseudo-terminal never returns, and its number goes to the next one.
+    path = str(Path(name).absolute())
+    return None if re.fullmatch(r"/dev/(pts/|ttys)\d+", path) else path
+
+
 def latency_advice(name: str) -> str:
     timer = f"/sys/bus/usb-serial/devices/{Path(name).resolve().name}/latency_timer"
     return f"set its latency timer to 1 ms (on Linux: echo 1 | sudo tee {timer})"
@@ -53,19 +66,33 @@ class SerialLink:
     def __init__(self, name: str, baud: int, exclusive: bool = True) -> None:
         require_port(name)
         self.name, self.baud = name, baud
-        self._port = _open(name, baud, exclusive)
+        self._port = _open(name, exclusive)
         self.fd = self._port.fileno()
+        with ExitStack() as stack:
+            stack.callback(self.close)
+            if not self.set_baud(baud):
+                raise InputError(f"{name} cannot run at {baud} baud; choose another rate")
+            stack.pop_all()
         with suppress(ValueError, NotImplementedError):  # only some adapters have a latency timer
             self._port.set_low_latency_mode(True)
 
     def set_baud(self, baud: int) -> bool:
         try:
             self._port.flush()
-            self._port.baudrate = self.baud = baud
-        except ValueError:
+            if hasattr(termios, f"B{baud}"):
+                self._port.baudrate = baud
+            else:
+                # pyserial 3.5 first hands termios a stand-in for such a rate, which glibc refuses from 2.42.
+                self._port.baudrate = _ANY_BAUD
+                self._port._set_special_baudrate(baud)  # type: ignore[attr-defined]
+            self._port.reset_input_buffer()  # what came at another rate is noise
+        except (ValueError, NotImplementedError):
             return False
         except (OSError, termios.error) as error:
+            if error.args[0] == errno.EINVAL:
+                return False
             raise self._lost(error) from None
+        self.baud = baud
         return True
 
     def write(self, data: bytes) -> None:
@@ -94,13 +121,11 @@ class SerialLink:
         return RobotFault(f"link: {self.name} failed ({error}). Check its cable")
 
 
-def _open(name: str, baud: int, exclusive: bool) -> serial.Serial:
+def _open(name: str, exclusive: bool) -> serial.Serial:
     deadline_s = time.monotonic() + _BUSY_WAIT_S
     while True:
         try:
-            return serial.Serial(name, baud, timeout=0, exclusive=exclusive or None)
-        except ValueError:
-            raise InputError(f"{name} cannot run at {baud} baud; choose another rate") from None
+            return serial.Serial(name, _ANY_BAUD, timeout=0, exclusive=exclusive or None)
         except serial.SerialException as error:
             if error.errno in (errno.EACCES, errno.EPERM):
                 raise _forbidden(name) from None

@@ -1,4 +1,4 @@
-"""Turn Ctrl-C, SIGTERM and a closed terminal into requests, while torque is on or a trial is being saved."""
+"""Turn Ctrl-C, Ctrl-\\, SIGTERM and a hang-up into requests, while torque is on or a trial is being saved."""
 
 import signal
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class Interrupts:
@@ -17,7 +17,7 @@ class Interrupts:
         self.releasing = False
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self.count += 1
+        self.count += 2 if number == signal.SIGQUIT else 1  # that one means now
         if self.count > 1 and not self.releasing:
             # Nothing more is raised from here on, so no third signal can break into the release.
             self.releasing = True

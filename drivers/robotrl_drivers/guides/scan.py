@@ -84,8 +84,8 @@ def scan(link: Link, clock: Clock, into: Scan) -> None:
         if ids := [servo.id for servo in sighting.servos if servo.values["model"] in servo.family.models]:
             _add_link(into, link, sighting.bus.family.name, *cycle_time(sighting.bus, ids))
     if len(seen) > 1:
-        rates = " and ".join(str(sighting.baud) for sighting in seen)
-        into.diagnoses.append(f"{port}: servos answer at {rates} baud. `robotrl setup` gives them one rate")
+        mixed = " and ".join(str(sighting.baud) for sighting in seen)
+        into.diagnoses.append(f"{port}: servos answer at {mixed} baud. `robotrl setup` gives them one rate")
     if seen:
         link.set_baud(seen[0].baud)
     elif not _find_bridge(link, clock, into, max(began_s + BOOT_S - clock.now(), 4 * PATIENCE_S)):
@@ -93,6 +93,11 @@ def scan(link: Link, clock: Clock, into: Scan) -> None:
             f"{port}: nothing answers. Servos need a supply of their own besides USB: is it on? "
             "Check the data cable too, and any jumper on the adapter"
         )
+        rates = {baud for family in FAMILIES.values() for baud in family.bauds}
+        if untried := ", ".join(str(baud) for baud in sorted(rates) if not link.set_baud(baud)):
+            into.diagnoses.append(
+                f"{port}: this adapter cannot run at {untried} baud, so those were not tried"
+            )
 
 
 def _find_bridge(link: Link, clock: Clock, into: Scan, within_s: float) -> bool:

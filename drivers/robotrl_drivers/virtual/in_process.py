@@ -29,7 +29,7 @@ class VirtualConnection(Connection):
         kinds = {PORT: _ServoLink, BOARD_PORT: _BoardLink}
         return kinds[name](self, name, baud) if name in kinds else super().open(name, baud)
 
-    def guard(self, link: Link, release: bytes, lease_s: float) -> Gate:
+    def guard(self, link: Link, release: bytes, bus: str, ids: list[int]) -> Gate:
         return Gate(link)
 
 
