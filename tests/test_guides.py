@@ -42,7 +42,7 @@ def test_scan_finds_each_servo_once_and_writes_nothing(bus, faults):
         (["duplicate:7=6"], "share ID 6"),
         (["baud=57600"], "the baud rate, 57600, is too low"),
         (["baud:4=115200"], "answer at 1000000 and 115200"),
-        (["supply=4.6"], "USB power alone"),
+        (["supply=3.5"], "USB power alone"),
         (["supply=16"], "Switch it off now"),
         (["silent", "echo"], "nothing answers"),
         (["model:2=9"], "not a model that robotrl drives"),
@@ -66,8 +66,8 @@ def test_setup_gives_new_servos_their_ids_for_good(bus):
         operator = Script("", plug(2), "", plug(1))
         done = robotrl.setup(robot.config, robot.port, operator=operator)
         assert [(entry["joint"], entry["id"]) for entry in done] == [("elbow", 2), ("shoulder", 1)]
-        assert "More than one" in operator.told[0]
-        assert "This is the servo for elbow" in operator.told[2]
+        assert "More than one" in operator.told[1]
+        assert "This is the servo for elbow" in operator.told[3]
         robot.inject("only")
         robot.inject("brownout=0")
         assert [(servo.id, servo["return_delay"]) for servo in servos] == [(1, 0), (2, 0)]
@@ -114,7 +114,7 @@ def test_calibration_finds_the_true_zeros_and_directions_with_no_torque(bus):
         path = Path("virtual/virtual.calibration.json")
         operator = Script("", "", "", then=hands(robot))
         robotrl.calibrate(robot.config, robot.port, operator=operator)
-        assert "did not move" in operator.told[1]
+        assert "did not move" in operator.told[2]
         assert robot.robot.powered_s == 0
         for name, true in robot.robot.calibration.joints.items():
             found = read_calibration(path).joints[name]
@@ -149,6 +149,50 @@ def test_a_calibration_that_is_broken_off_keeps_its_finished_joints_and_the_whol
         robotrl.calibrate(robot.config, robot.port, joints=["elbow"], operator=Script(then=hands(robot)))
         assert list(read_calibration(path).joints) == ["shoulder", "elbow"]
         assert read_calibration(path.with_suffix(".json.old")) == robot.robot.calibration
+
+
+def test_no_number_of_broken_off_calibrations_loses_a_joint():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    path = Path("virtual/virtual.calibration.json")
+    with virtual() as robot:
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                robotrl.calibrate(robot.config, robot.port, operator=Script(*[hands(robot)] * 3, interrupt))
+        assert read_calibration(path.with_suffix(".json.old")) == robot.robot.calibration
+        assert list(read_calibration(path.with_suffix(".json.old2")).joints) == ["shoulder"]
+        path.write_text("{")
+        for _ in range(2):
+            assert read_calibration(path.with_suffix(".json.old")) == robot.robot.calibration
+            robotrl.calibrate(robot.config, robot.port, operator=Script(then=hands(robot)))
+    # Only a whole calibration takes a whole one's place.
+    assert read_calibration(path.with_suffix(".json.old")).joints.keys() == {"shoulder", "elbow"}
+    assert path.with_suffix(".json.old3").read_text() == "{"
+
+
+def test_each_command_says_which_files_it_read():
+    with virtual() as robot:
+        read = {
+            "config": str(robot.config),
+            "calibration": str(robot.config.with_suffix(".calibration.json")),
+        }
+        operators = [Script(), Script(then=hands(robot)), Script("")]
+        robotrl.setup(robot.config, robot.port, operator=operators[0])
+        assert robotrl.calibrate(robot.config, robot.port, operator=operators[1])["read"] == read
+        receive = robot.robot.receive
+
+        def moved(*args):
+            if operators[2].asked:
+                robot.inject(f"hand:2={60 + 20 * math.sin(robot.robot.now_s)}")
+            receive(*args)
+
+        robot.robot.receive = moved
+        assert (
+            robotrl.teach(robot.config, robot.port, "a.csv", seconds=1, operator=operators[2])["read"] == read
+        )
+    assert all(read["config"] in operator.told[0] for operator in operators)
+    assert [read["calibration"] in operator.told[0] for operator in operators] == [False, True, True]
 
 
 SERVO = Found(FEETECH, 1, {"min_position": 0, "max_position": 4095, "offset": 0})

@@ -37,6 +37,7 @@ def test_motion_needs_an_answer_and_the_virtual_robot_ends_on_ctrl_c():
             (1, "sts3215", []),
             (2, "sts3215", []),
         ]
+        assert cli("setup", robot.config, "--port", robot.port)[0]["read"]["config"] == robot.config
         assert "--yes" in cli("train", robot.config, "--port", robot.port, expect=2)[1]
         assert (
             "not confirmed" in cli("train", robot.config, "--port", robot.port, input="y\nn\n", expect=2)[1]
@@ -118,7 +119,7 @@ def test_a_pause_with_torque_off_is_no_hang_and_stop_reaches_the_run():
     assert "robotrl stop" in results("run")[-1]["detail"]
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGINT, signal.SIGINT]])
+@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGINT, signal.SIGINT], [signal.SIGQUIT]])
 def test_one_signal_parks_and_two_release_at_once(signals):
     with watched("sts3215", "policy.start.elbow_centre_rad", 0.8) as robot, training(robot) as process:
         wait_for(lambda: robot.robot.powered_s > 1)
@@ -127,7 +128,7 @@ def test_one_signal_parks_and_two_release_at_once(signals):
             time.sleep(0.03)
         assert robot.seconds_until_released() < 3
         assert process.wait(20) == 130
-        assert (abs(robot.robot.sense()["position"][1] - 1.3) < 0.1) == (len(signals) == 1)
+        assert (abs(robot.robot.sense()["position"][1] - 1.3) < 0.1) == (signals == [signal.SIGTERM])
 
 
 def test_a_dead_guardian_ends_the_run():

@@ -18,6 +18,7 @@ from robotrl.core.operator import Operator
 from robotrl.core.types import Json
 from robotrl.policies.demonstration import MAX_S
 from robotrl.runs.attended import Consent
+from robotrl.runs.summary import describe_files
 
 _TERMINAL = Operator()
 
@@ -40,8 +41,9 @@ def setup(
     overrides: Overrides = None,
     operator: Operator = _TERMINAL,
 ) -> list[Json]:
-    """Give the servos of these joints, or of all, their ID, baud rate, return delay and mode."""
+    """Give the servos of these joints, or of all, their ID, baud rate and all that their model assumes."""
     source = _opened(config, overrides)
+    _announce(source, None, operator)
     with source.blamed():
         settings = source.config()
         return Workbench(settings, load_model(settings.robot, []), port, joints).setup(operator)
@@ -68,10 +70,12 @@ def calibrate(
             or not (path := Path(settings.hardware.calibration)).parent.is_dir()
         ):
             raise InputError("name a file for it, in a folder that exists", "hardware.calibration")
+        read = _announce(source, settings.hardware.calibration, operator)
         picture = path.with_name(f"{path.name.split('.')[0]}.pose.png")
         write_whole(picture, still(bench.model, reference_pose(bench.model)))
         operator.say(f"The pose that the angles are taken from is drawn in {picture}")
-        return {"file": str(path), **bench.calibrate(path, Consent(operator, yes)).model_dump(mode="json")}
+        calibration = bench.calibrate(path, Consent(operator, yes))
+        return {"file": str(path), "read": read, **calibration.model_dump(mode="json")}
 
 
 def teach(
@@ -92,9 +96,10 @@ def teach(
     with source.blamed():
         settings = source.config()
         bench = Workbench(settings, load_model(settings.robot, []), port, ())
+        read = _announce(source, settings.hardware.calibration, operator)
         shown = bench.teach(seconds, operator)
     write_whole(path, shown.csv(bench.model.names))
-    return {"file": str(path), "rows": len(shown.times), "duration_s": float(shown.times[-1])}
+    return {"file": str(path), "read": read, "rows": len(shown.times), "duration_s": float(shown.times[-1])}
 
 
 def markers(file: str | Path, side_m: float = 0.1) -> Path:
@@ -154,6 +159,13 @@ def _vacant(name: str) -> Iterator[Path]:
                 continue
             yield folder
             return
+
+
+def _announce(source: Source, calibration: str | None, operator: Operator) -> Json:
+    found = calibration if calibration and Path(calibration).exists() else None
+    read = {"config": str(source.file), "calibration": found}
+    operator.say(describe_files(read))
+    return read
 
 
 def _opened(config: str | Path, overrides: Overrides) -> Source:

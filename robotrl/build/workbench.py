@@ -1,5 +1,6 @@
 """Join the drivers' guides to a config: scan, set up, calibrate and stop."""
 
+import itertools
 import shlex
 from collections.abc import Collection
 from contextlib import closing
@@ -63,6 +64,21 @@ def stop_port(port: Port) -> Json:
     return stop.stop(connect(port))
 
 
+def _set_aside(path: Path) -> Path:
+    """Copy a calibration to `.old`, `.old2` or so on: never over a copy that has a joint which it lacks."""
+
+    def joints(file: Path) -> set[str]:
+        try:
+            return set(read_calibration(file).joints)
+        except InputError:
+            return set()
+
+    copies = (path.with_name(f"{path.name}.old{n if n > 1 else ''}") for n in itertools.count(1))
+    copy = next(copy for copy in copies if joints(copy) <= joints(path))
+    write_whole(copy, path.read_bytes())
+    return copy
+
+
 class Workbench:
     def __init__(self, config: Config, model: RobotModel, port: Port, joints: Collection[str]) -> None:
         """It works on the named joints, or on all if none is named."""
@@ -98,7 +114,7 @@ class Workbench:
 
         def keep(name: str, joint: JointCalibration | None) -> None:
             if worth_keeping and left == self._names:
-                write_whole(path.with_name(f"{path.name}.old"), path.read_bytes())
+                consent.operator.say(f"The earlier calibration is kept as {_set_aside(path)}")
             if joint:
                 calibration.joints[name] = joint
             calibration.save(path)

@@ -38,11 +38,16 @@ def scan(
 def setup(
     config: Config, port: Port, joints: Joints = None, settings: Settings = None, as_json: AsJson = False
 ) -> None:
-    """Give new servos their ID, baud rate, return delay and mode, one at a time."""
+    """Give servos their ID, baud rate, gains and protections; new ones one at a time."""
+    from robotrl.config.source import Source  # slow to import, and `--help` does not need it
+
     with command(as_json) as output:
         done = robotrl.setup(config, port, joints=joints or (), overrides=overrides(settings))
         step = shlex.join(["robotrl", "calibrate", config, "--port", port])
-        output.give({"servos": done}, f"{len(done)} servos set up. Connect them all. Next: {step}")
+        output.give(
+            {"servos": done, "read": {"config": str(Source.open(config).file), "calibration": None}},
+            f"{len(done)} servos set up. Connect them all. Next, unless the robot is calibrated: {step}",
+        )
 
 
 def calibrate(
