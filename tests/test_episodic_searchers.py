@@ -52,7 +52,9 @@ def test_command_noise_is_smooth_and_as_large_as_asked():
 
 
 def test_the_score_function_is_the_gradient_of_the_noises_log_density():
-    made = experiment("crawler", {"search.method": "reinforce", "task.duration_s": 2})
+    made = experiment(
+        "crawler", {"search.method": "reinforce", "task.duration_s": 2, "policy.start.period_s": 1.1}
+    )
     searcher, rig = made.searcher(), made.rig()
     with rig.robot:
         episodes = [

@@ -54,6 +54,8 @@ class Emulation:
             self._sensor.symlink_to(terminals.board_port)
         data = told.model_dump(mode="json", exclude_unset=True)
         data["hardware"] = _hardware(self.robot, str(self._sensor) if terminals else BOARD_PORT)
+        if not config.simulation.sensor_noise and "tilt" in plant.layout:
+            data["hardware"]["sensors"][0]["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
         text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
         write_whole(self.config, f"# Written anew whenever this virtual robot starts.\n{text}".encode())
 

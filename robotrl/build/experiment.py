@@ -154,8 +154,31 @@ class Experiment(ABC):
             )
         else:
             self._files = self._files if stored else kind.read_files(offered, options)
-            self.policy = kind(offered, options, *[self._files] * (self._files is not None))
+            files = [self._files] * (self._files is not None)
+            self.policy = kind(offered, options, *files)
+            if not stored and (bounds := self._periods_that_fit()):
+                self.policy = kind(
+                    offered, options.model_copy(update={"bounds": options.bounds | bounds}), *files
+                )
         self._require_sensors(self.policy.needs, "policy.name")
+
+    def _periods_that_fit(self) -> dict[str, tuple[float, float]]:
+        """Bounds that keep the search to gaits which a trial can score, unless they do already."""
+        longest_s = self.task.longest_cycle_s
+        period = next((item for item in self.policy.parameters if item.name == "period_s"), None)
+        if period is None or period.high <= longest_s:
+            return {}
+        if period.start > longest_s or period.low >= longest_s or "period_s" in self.policy.options.bounds:
+            needed_s = self.task.options.duration_s + period.high - longest_s
+            raise InputError(
+                f"this trial can score a gait's period of up to {longest_s:g} s, and the policy's goes up to "
+                f"{period.high:g} s. Raise this to {needed_s:g}, or lower period_s in policy.start and policy.bounds",
+                "task.duration_s",
+            )
+        self.notes.append(
+            f"period_s is searched only up to {longest_s:g} s, the longest that this trial can score"
+        )
+        return {"period_s": (period.low, longest_s)}
 
     def _require_sensors(self, needs: frozenset[str], key: str) -> None:
         if missing := sorted(set(needs) - self.spec.sensors):

@@ -17,6 +17,7 @@ from robotrl.core.spec import RobotSpec
 from robotrl.core.state import State
 from robotrl.core.types import Array
 from robotrl.tasks.base import Outcome, Task
+from robotrl.tasks.places import taken_at
 
 CAUGHT_S = 0.5
 _STILL_M = 0.012  # the widest swing, each way, that counts as hanging still
@@ -100,7 +101,7 @@ class BallInCup(Task):
 
     def flight(self, trace: Trace) -> Flight:
         toy, model = self._toy, self.spec.model
-        times, ball = _believable(trace.times, trace["ball"], toy.string_m)
+        times, ball = _believable(taken_at(trace, "ball"), trace["ball"], toy.string_m)
         joints = trace.resampled("position", times) if "position" in trace.layout else trace.commanded(times)
         _, rim, opening = toy.carried(model.body, dict(zip(model.names, joints.T, strict=True)))
         offset = ball - rim

@@ -43,6 +43,7 @@ class Task(ABC):
     worst: float  # no finished trial scores lower; a safety stop does
     has_success: bool = False
     judged_for_s: float = 0.0  # how long after a motion its outcome shows
+    longest_cycle_s: float = np.inf  # the longest period of a gait that it can score
     below_zero_is_nothing: bool = False  # whether a negative score may count as no reward at all
     rewards_each_step: bool = True  # if not, there is only the score
     goal: Goal | None = None  # lets a planner know the rewards, and not learn them

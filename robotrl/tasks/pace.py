@@ -21,6 +21,11 @@ class _Pace(NamedTuple):
     mismatch_rad: float
 
 
+def longest_cycle_s(duration_s: float) -> float:
+    """A gait's speed cannot be known from less than one cycle, and a few steps to compare with the next."""
+    return round(duration_s - _EARLIEST_S - 0.1, 6)
+
+
 def pace(trace: Trace, channel: str, times: Array, progress: Array, lever: float, duration_s: float) -> float:
     """The steady rate of `progress`, which was read at `times`. A radian of leaning can add `lever` to it."""
     late = times[times >= RAMP_S - 1e-9]

@@ -9,7 +9,7 @@ from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Array
 from robotrl.policies.base import RAMP_S
 from robotrl.tasks.base import Outcome, Task
-from robotrl.tasks.pace import pace
+from robotrl.tasks.pace import longest_cycle_s, pace
 from robotrl.tasks.places import at_each_step, headings, without_jumps
 from robotrl.tasks.walk import WalkOptions
 
@@ -27,6 +27,7 @@ class Turn(Task):
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         super().__init__(spec, options)
         self._sign = 1 if options.direction == "left" else -1
+        self.longest_cycle_s = longest_cycle_s(options.duration_s)
         self.worst = -np.pi / spec.period_s - spec.model.top_speed_m_s / spec.model.reach_m
 
     def rewards(self, trace: Trace) -> Array:

@@ -14,7 +14,7 @@ from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Array
 from robotrl.policies.base import RAMP_S
 from robotrl.tasks.base import Outcome, Task, TaskOptions
-from robotrl.tasks.pace import MIN_SEEN_S, pace
+from robotrl.tasks.pace import MIN_SEEN_S, longest_cycle_s, pace
 from robotrl.tasks.places import at_each_step, headings, taken_at, without_jumps
 
 _FEATURES = {
@@ -39,6 +39,7 @@ class Walk(Task):
         super().__init__(spec, options)
         self._taped = "distance_m" in spec.measures
         self.needs = frozenset({"distance_m" if self._taped else "location"})
+        self.longest_cycle_s = math.inf if self._taped else longest_cycle_s(options.duration_s)
         self.rewards_each_step = "location" in spec.layout
         self._top_speed = spec.model.top_speed_m_s
         self.worst = -self._top_speed
