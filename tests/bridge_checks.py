@@ -4,9 +4,9 @@ import struct
 
 import pytest
 
-from robotrl_drivers.codecs import bridge
-from robotrl_drivers.codecs.bridge import BridgeCodec, Power
-from robotrl_drivers.servos.bridge import Poller
+from robotrl_drivers.buses.bridge import codec as bridge
+from robotrl_drivers.buses.bridge.codec import BridgeCodec, Power
+from robotrl_drivers.buses.bridge.driver import Poller
 
 CODEC = BridgeCodec()
 

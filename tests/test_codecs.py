@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robotrl_drivers.codecs.bridge import BridgeCodec
-from robotrl_drivers.codecs.dynamixel import DynamixelCodec, crc
-from robotrl_drivers.codecs.feetech import FeetechCodec
-from robotrl_drivers.codecs.framing import PING, Packet
-from robotrl_drivers.tables import DYNAMIXEL, FEETECH
+from robotrl_drivers.buses.bridge.codec import BridgeCodec
+from robotrl_drivers.buses.dynamixel.codec import DynamixelCodec, crc
+from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL
+from robotrl_drivers.buses.feetech.codec import FeetechCodec
+from robotrl_drivers.buses.feetech.registers import FEETECH
+from robotrl_drivers.buses.framing import PING, Packet
 
 DXL, STS = DynamixelCodec(), FeetechCodec()
 CODECS = st.sampled_from([DXL, STS, BridgeCodec()])

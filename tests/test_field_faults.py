@@ -10,7 +10,7 @@ import pytest
 import robotrl
 from helpers import BUSES, Script, connected, experiment, results, start_trial, trial, virtual
 from robotrl import Ending, InputError, RobotFault
-from robotrl_drivers.virtual.quirks import Quirks
+from robotrl_drivers.virtual.device import Quirks
 
 SMART = ["feetech", "dynamixel"]
 QUIRKS = [field.name.replace("_", "-") for field in fields(Quirks)]

@@ -24,7 +24,7 @@ OWNER = """
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 from robotrl_drivers.connection import Connection
-from robotrl_drivers.tables import FEETECH
+from robotrl_drivers.buses.feetech.registers import FEETECH
 connection = Connection(sys.argv[1])
 gate = connection.guard(connection.open(sys.argv[1], 1_000_000), FEETECH.release_all, "feetech", [1, 2])
 gate.send(FEETECH.codec.write(1, 42, bytes([0, 8])))

@@ -12,10 +12,10 @@ import pytest
 import robotrl
 from helpers import BUSES, PROGRAM, QUICK, cli, flags, results, served, wait_for
 from robotrl.safety.monitor import Monitor
-from robotrl_drivers.guardian import Guardian
+from robotrl_drivers.buses.dynamixel.driver import DynamixelServos
+from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL
+from robotrl_drivers.guardian.gate import Guardian
 from robotrl_drivers.port import SerialLink
-from robotrl_drivers.servos.dynamixel import DynamixelServos
-from robotrl_drivers.tables import DYNAMIXEL
 from watched import watched
 
 

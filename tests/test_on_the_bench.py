@@ -13,8 +13,8 @@ import robotrl
 from helpers import QUICK, ROOT, BreakAfter, Script, cli, connected, experiment, results, start_trial, virtual
 from robotrl import Ending, InputError
 from robotrl.core.sections import SimulationSection
+from robotrl_drivers.buses.chain.registers import TICK_RAD
 from robotrl_drivers.calibration import load_calibration
-from robotrl_drivers.tables import TICK_RAD
 from robotrl_sim.variation import drawn
 
 

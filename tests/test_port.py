@@ -20,7 +20,7 @@ BOTHER, TCGETS2 = 0o010000, 0x802C542A
 @pytest.fixture(autouse=True)
 def _few_ids(monkeypatch):
     """A whole roll call at each rate takes seconds."""
-    monkeypatch.setattr("robotrl_drivers.survey.MAX_ID", 3)
+    monkeypatch.setattr("robotrl_drivers.buses.chain.survey.MAX_ID", 3)
 
 
 @pytest.fixture
@@ -65,5 +65,5 @@ def test_a_rate_that_the_adapter_lacks_ends_no_sweep(error, monkeypatch):
         assert robotrl.stop(robot.port)["released"] == [1, 2]
         assert not robot.robot.powered
         robot.inject("silent")
-        monkeypatch.setattr("robotrl_drivers.guides.scan.BOOT_S", 0)
+        monkeypatch.setattr("robotrl_drivers.commissioning.scan.BOOT_S", 0)
         assert "cannot run at 76800, 128000, 250000" in robotrl.scan(robot.port)["diagnoses"][-1]

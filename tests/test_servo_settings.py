@@ -10,7 +10,7 @@ import robotrl
 from helpers import ROOT, Script, connected, start_trial, virtual
 from robotrl import Ending, InputError, RobotFault
 from robotrl.core.errors import SafetyStop
-from robotrl_drivers.codecs.feetech import FeetechCodec
+from robotrl_drivers.buses.feetech.codec import FeetechCodec
 
 RAMPS = [[], ["factor-ramps"]]
 

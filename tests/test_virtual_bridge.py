@@ -5,7 +5,7 @@ import pytest
 from bridge_checks import *  # noqa: F403
 from bridge_checks import Talk
 from helpers import virtual
-from robotrl_drivers.codecs.bridge import BAUD
+from robotrl_drivers.buses.bridge.codec import BAUD
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 // Frames on the serial port: A5 5A, length, number, kind, payload, CRC(2).
-// robotrl_drivers/codecs/bridge.py is the other end, and describes the payloads.
+// robotrl_drivers/buses/bridge/codec.py is the other end, and describes the payloads.
 #pragma once
 #include <stdint.h>
 

@@ -18,20 +18,11 @@ from robotrl.core.sensor import Sensor, Site
 from robotrl.core.spec import RobotSpec
 from robotrl.core.state import State
 from robotrl.core.types import Array, Rng
+from robotrl_drivers.buses.base import BUSY_SHARE, require_rate
+from robotrl_drivers.buses.registry import BUSES, FAMILIES
 from robotrl_drivers.calibration import Scale
-from robotrl_drivers.codecs import bridge
 from robotrl_drivers.connection import Connection
-from robotrl_drivers.guardian import LEASE_S
-from robotrl_drivers.servos.base import BUSY_SHARE, Servos, require_rate
-from robotrl_drivers.servos.bridge import BridgeServos
-from robotrl_drivers.servos.dynamixel import DynamixelServos
-from robotrl_drivers.servos.feetech import FeetechServos
-
-SERVOS: dict[str | None, type[Servos]] = {
-    "feetech": FeetechServos,
-    "dynamixel": DynamixelServos,
-    "pwm": BridgeServos,
-}
+from robotrl_drivers.guardian.gate import LEASE_S
 
 
 class SerialBackend:
@@ -51,13 +42,11 @@ class SerialBackend:
         self._live = False  # whether torque may be on
         self._unreleased: RobotFault | None = None
         bus = spec.model.joints[0].servo.bus
-        kind = SERVOS[bus]
+        kind = BUSES[bus].driver
         with ExitStack() as stack:
-            self._link = link = connection.open(
-                connection.port, bridge.BAUD if bus == "pwm" else settings.baud
-            )
+            self._link = link = connection.open(connection.port, kind.baud(settings.baud))
             stack.callback(link.close)
-            self._gate = gate = connection.guard(link, kind.RELEASE, str(bus), scale.ids * (bus != "pwm"))
+            self._gate = gate = connection.guard(link, kind.RELEASE, str(bus), scale.ids * (bus in FAMILIES))
             stack.callback(gate.close)
             self._servos = servos = kind(link, clock, gate, spec.model, scale)
             self._cycle_s, wire_s = servos.connect(spec.period_s)

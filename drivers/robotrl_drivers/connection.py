@@ -1,7 +1,7 @@
 """Where a robot is plugged in. A virtual robot in this process offers a Connection of its own."""
 
 from robotrl.core.link import Clock, Link
-from robotrl_drivers.guardian import Gate, Guardian
+from robotrl_drivers.guardian.gate import Gate, Guardian
 from robotrl_drivers.port import RealClock, SerialLink, require_port
 
 

@@ -15,7 +15,7 @@ from serial.tools.list_ports import comports
 from robotrl.core.errors import InputError, RobotFault
 
 _BUSY_WAIT_S = 1.0  # a killed run's guardian holds the port while it releases the servos
-_ANY_BAUD = 38_400  # every adapter has it
+ANY_BAUD = 38_400  # every adapter has it
 
 
 class PortBusy(InputError):
@@ -83,7 +83,7 @@ class SerialLink:
                 self._port.baudrate = baud
             else:
                 # pyserial 3.5 first hands termios a stand-in for such a rate, which glibc refuses from 2.42.
-                self._port.baudrate = _ANY_BAUD
+                self._port.baudrate = ANY_BAUD
                 self._port._set_special_baudrate(baud)  # type: ignore[attr-defined]
             self._port.reset_input_buffer()  # what came at another rate is noise
         except (ValueError, NotImplementedError):
@@ -125,7 +125,7 @@ def _open(name: str, exclusive: bool) -> serial.Serial:
     deadline_s = time.monotonic() + _BUSY_WAIT_S
     while True:
         try:
-            return serial.Serial(name, _ANY_BAUD, timeout=0, exclusive=exclusive or None)
+            return serial.Serial(name, ANY_BAUD, timeout=0, exclusive=exclusive or None)
         except serial.SerialException as error:
             if error.errno in (errno.EACCES, errno.EPERM):
                 raise _forbidden(name) from None

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from robotrl.api.configs import Overrides, prepare, with_a_robot
+from robotrl.build.commissioning import Commissioning, marker_sheets, reference_pose, scan_ports, stop_port
 from robotrl.build.emulation import Emulation, private_folder
 from robotrl.build.hardware import Port
 from robotrl.build.robot_experiment import load_model
-from robotrl.build.workbench import Workbench, marker_sheets, reference_pose, scan_ports, stop_port
 from robotrl.config.source import Source
 from robotrl.core.errors import InputError
 from robotrl.core.files import write_whole
@@ -46,7 +46,7 @@ def setup(
     _announce(source, None, operator)
     with source.blamed():
         settings = source.config()
-        return Workbench(settings, load_model(settings.robot, []), port, joints).setup(operator)
+        return Commissioning(settings, load_model(settings.robot, []), port, joints).setup(operator)
 
 
 def calibrate(
@@ -64,17 +64,14 @@ def calibrate(
     source = _opened(config, overrides)
     with source.blamed():
         settings = source.config()
-        bench = Workbench(settings, load_model(settings.robot, []), port, joints)
-        if (
-            not settings.hardware.calibration
-            or not (path := Path(settings.hardware.calibration)).parent.is_dir()
-        ):
+        robot = Commissioning(settings, load_model(settings.robot, []), port, joints)
+        if not (name := settings.hardware.calibration) or not (path := Path(name)).parent.is_dir():
             raise InputError("name a file for it, in a folder that exists", "hardware.calibration")
         read = _announce(source, settings.hardware.calibration, operator)
         picture = path.with_name(f"{path.name.split('.')[0]}.pose.png")
-        write_whole(picture, still(bench.model, reference_pose(bench.model)))
+        write_whole(picture, still(robot.model, reference_pose(robot.model)))
         operator.say(f"The pose that the angles are taken from is drawn in {picture}")
-        calibration = bench.calibrate(path, Consent(operator, yes))
+        calibration = robot.calibrate(path, Consent(operator, yes))
         return {"file": str(path), "read": read, **calibration.model_dump(mode="json")}
 
 
@@ -95,10 +92,10 @@ def teach(
         raise InputError(f"--seconds must be from 0.5 to {MAX_S:g}")
     with source.blamed():
         settings = source.config()
-        bench = Workbench(settings, load_model(settings.robot, []), port, ())
+        robot = Commissioning(settings, load_model(settings.robot, []), port, ())
         read = _announce(source, settings.hardware.calibration, operator)
-        shown = bench.teach(seconds, operator)
-    write_whole(path, shown.csv(bench.model.names))
+        shown = robot.teach(seconds, operator)
+    write_whole(path, shown.csv(robot.model.names))
     return {"file": str(path), "read": read, "rows": len(shown.times), "duration_s": float(shown.times[-1])}
 
 

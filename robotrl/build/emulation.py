@@ -12,12 +12,11 @@ from robotrl.core.errors import InputError, suggest
 from robotrl.core.files import write_whole
 from robotrl.core.spec import RobotModel
 from robotrl.core.types import Json
-from robotrl_drivers.codecs.bridge import CHANNELS
-from robotrl_drivers.guardian import private_folder
-from robotrl_drivers.virtual import board, bridge
+from robotrl_drivers.guardian.gate import private_folder
+from robotrl_drivers.virtual import board
+from robotrl_drivers.virtual.device import Quirks
 from robotrl_drivers.virtual.faults import inject
 from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
-from robotrl_drivers.virtual.quirks import Quirks
 from robotrl_drivers.virtual.robot import VirtualRobot
 from robotrl_drivers.virtual.terminal import Terminals
 from robotrl_sim.plant import SimulatedPlant
@@ -38,9 +37,7 @@ class Emulation:
         in_process: bool,
     ) -> None:
         """The robot is as `config` says. The config that is written for it says what `told` does."""
-        bus, baud, _ = wiring(config.hardware.model_copy(update={"ids": {}}), model)
-        if bus == "pwm" and len(model.joints) > CHANNELS:
-            raise InputError("the bridge drives at most twelve servos", "robot.servo")
+        _, baud, _ = wiring(config.hardware.model_copy(update={"ids": {}}), model)
         plant = SimulatedPlant(model, config.simulation, 1 / config.robot.control_hz)
         self.robot = VirtualRobot(model, plant, baud, _flipped(quirks), config.search.seed)
         self._terminals = terminals = None if in_process else Terminals(self.robot)
@@ -53,7 +50,8 @@ class Emulation:
             self._sensor.unlink(missing_ok=True)
             self._sensor.symlink_to(terminals.board_port)
         data = told.model_dump(mode="json", exclude_unset=True)
-        data["hardware"] = _hardware(self.robot, str(self._sensor) if terminals else BOARD_PORT)
+        board_port = str(self._sensor) if terminals else BOARD_PORT
+        data["hardware"] = _hardware(self.robot, config.hardware.baud, board_port)
         if not config.simulation.sensor_noise and "tilt" in plant.layout:
             data["hardware"]["sensors"][0]["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
         text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
@@ -92,7 +90,7 @@ def _flipped(names: Collection[str]) -> Quirks:
     return Quirks(**{usual[name].name: not usual[name].default for name in names})
 
 
-def _hardware(robot: VirtualRobot, board_port: str) -> Json:
+def _hardware(robot: VirtualRobot, baud: int, board_port: str) -> Json:
     names = [name for channel, row in board.FIELDS.items() if channel in robot.plant.layout for name in row]
     lines = {
         "name": "lines",
@@ -101,17 +99,11 @@ def _hardware(robot: VirtualRobot, board_port: str) -> Json:
         "before_trial": board.RESET_LINE,
         "wait_s": 0,
     }
-    section: Json = {
+    return {
         "ids": {name: joint.id for name, joint in robot.calibration.joints.items()},
-        "baud": robot.baud,
+        "baud": baud,
         "calibration": "virtual.calibration.json",
-        "sensors": [lines] if names else [],
+        "sensors": [lines] * bool(names) + list(robot.device.SENSORS),
         "reset": "rig" if names else "auto",
+        "waive": list(robot.device.WAIVED),
     }
-    if isinstance(robot.device, bridge.VirtualBridge):
-        del section["baud"]
-        section["sensors"].append(
-            {"name": "analogue", "pin": "A0", "field": "voltage_v", "per_volt": bridge.SUPPLY_PER_VOLT}
-        )
-        section["waive"] = ["position", "speed", "load", "stall", "temperature"]
-    return section

@@ -12,8 +12,8 @@ import robotrl
 from bridge_checks import *  # noqa: F403
 from bridge_checks import Talk
 from helpers import QUICK, ROOT, Script, experiment, wait_for
+from robotrl_drivers.buses.bridge.codec import BAUD, Power
 from robotrl_drivers.calibration import Calibration, JointCalibration
-from robotrl_drivers.codecs.bridge import BAUD, Power
 from robotrl_drivers.port import RealClock, SerialLink
 
 BUILD = ROOT / "drivers/firmware/build"

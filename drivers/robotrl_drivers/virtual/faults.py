@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from robotrl.core.errors import InputError, suggest
-from robotrl_drivers.codecs.bridge import Power
-from robotrl_drivers.tables import FEETECH, FEETECH_OVERCURRENT, OVERLOADED, TICK_RAD
-from robotrl_drivers.virtual.bridge import VirtualBridge
-from robotrl_drivers.virtual.chain import VirtualChain
+from robotrl_drivers.buses.bridge.codec import Power
+from robotrl_drivers.buses.bridge.virtual import VirtualBridge
+from robotrl_drivers.buses.chain.registers import OVERLOADED, TICK_RAD
+from robotrl_drivers.buses.chain.virtual import VirtualChain, VirtualServo
+from robotrl_drivers.buses.feetech.registers import OVERCURRENT
+from robotrl_drivers.buses.feetech.virtual import VirtualFeetech
 from robotrl_drivers.virtual.robot import VirtualRobot
-from robotrl_drivers.virtual.servo import VirtualServo
 
 _FORM = re.compile(r"([a-z-]+)(?::(\d{1,3}))?(?:=([-+]?[\d.]+(?:e-?\d+)?))?(?:@([\d.]+))?")
 
@@ -32,10 +33,6 @@ class _Hit:
     @property
     def joints(self) -> list[int]:
         return list(range(len(self.robot.model.joints))) if self.id is None else [self.id - 1]
-
-    @property
-    def until_s(self) -> float:
-        return self.robot.now_s + self.value
 
     @property
     def chain(self) -> VirtualChain:
@@ -90,20 +87,11 @@ class Fault:
     apply: Callable[[_Hit], object]
     default: float = 0.0
     span: tuple[float, float] = (0.0, math.inf)
-    device: type | None = None  # the only device that it can happen to
-    feetech: bool = False  # whether it happens only to those servos
+    device: type | None = None  # the only device or servo that it can happen to
 
 
-def _on(part: Callable[[VirtualRobot], object], name: str, until: bool = False) -> Callable[[_Hit], None]:
-    return lambda hit: setattr(part(hit.robot), name, hit.until_s if until else hit.value)
-
-
-def _wire(name: str, until: bool = False) -> Callable[[_Hit], None]:
-    return _on(lambda robot: robot.wire, name, until)
-
-
-def _board(name: str, until: bool = False) -> Callable[[_Hit], None]:
-    return _on(lambda robot: robot.board, name, until)
+def _set(part: str, name: str, until: bool = False) -> Callable[[_Hit], None]:
+    return lambda hit: setattr(getattr(hit.robot, part), name, hit.value + hit.robot.now_s * until)
 
 
 def _bus(apply: Callable[[_Hit], object], default: float = 0.0, most: float = math.inf) -> Fault:
@@ -112,12 +100,12 @@ def _bus(apply: Callable[[_Hit], object], default: float = 0.0, most: float = ma
 
 # docs/virtual-robot.md says what each does.
 _FAULTS = {
-    "loss": Fault(_wire("loss"), 0.02, (0, 1)),
-    "corrupt": Fault(_wire("corruption"), 0.02, (0, 1)),
+    "loss": Fault(_set("wire", "loss"), 0.02, (0, 1)),
+    "corrupt": Fault(_set("wire", "corruption"), 0.02, (0, 1)),
     "late": Fault(lambda h: h.robot.wire.late.update({h.id or 1: h.value}), 0.02),
-    "echo": Fault(_wire("echo"), 1),
-    "latency": Fault(_wire("latency_s"), 0.016),
-    "unplug": Fault(_wire("unplugged_until_s", until=True), math.inf),
+    "echo": Fault(_set("wire", "echo"), 1),
+    "latency": Fault(_set("wire", "latency_s"), 0.016),
+    "unplug": Fault(_set("wire", "unplugged_until_s", until=True), math.inf),
     "brownout": Fault(
         lambda h: h.robot.device.brown_out(h.robot.now_s, h.id, None if math.isnan(h.value) else h.value),
         math.nan,
@@ -125,32 +113,26 @@ _FAULTS = {
     "supply": Fault(lambda h: h.robot.plant.supply(h.value), 4.5, (0.1, 25)),
     "jam": Fault(_Hit.jam, 1),
     "heat": Fault(lambda h: h.robot.plant.heat(h.each(h.value)), 32, (0, 200)),
-    "warming": Fault(
-        lambda h: setattr(h.robot, "warming_c_s", h.each(h.value / 60)),
-        1.5,
-    ),
+    "warming": Fault(lambda h: setattr(h.robot, "warming_c_s", h.each(h.value / 60)), 1.5),
     "hand": Fault(_Hit.hand, 0, (-360, 360)),
     "fall": Fault(lambda h: h.robot.put_back(roll_rad=math.pi)),
-    "flip": Fault(_board("flipped_until_s", until=True), 0.015),
-    "dropout": Fault(_board("blind_until_s", until=True), 0.1),
-    "noise": Fault(_board("noise"), 0.05, (0, 0.3)),
-    "view": Fault(_board("view_m"), 0.5),
-    "button": Fault(
-        lambda h: setattr(h.robot.device, "power", Power.BUTTON),
-        device=VirtualBridge,
-    ),
+    "flip": Fault(_set("board", "flipped_until_s", until=True), 0.015),
+    "dropout": Fault(_set("board", "blind_until_s", until=True), 0.1),
+    "noise": Fault(_set("board", "noise"), 0.05, (0, 0.3)),
+    "view": Fault(_set("board", "view_m"), 0.5),
+    "button": Fault(lambda h: setattr(h.robot.device, "power", Power.BUTTON), device=VirtualBridge),
     "seam": _bus(_Hit.seam, 0, 4095),
     "factory": _bus(_Hit.factory),
     "factory-settings": _bus(_Hit.renew),
-    "lerobot": Fault(lambda h: h.renew(p_gain=16, acceleration_limit=254), feetech=True),
+    "lerobot": Fault(lambda h: h.renew(p_gain=16, acceleration_limit=254), device=VirtualFeetech),
     "baud": _bus(_Hit.baud, 57_600),
     "duplicate": _bus(lambda h: h.servos[-1].store(id=int(h.value)), 1, 252),
     "model": _bus(lambda h: h.servos[0].store(model=int(h.value)), 1190, 65535),
     "silent": _bus(lambda h: h.plug(lambda on: not h.value if on else None), 1),
     "only": _bus(lambda h: h.plug(lambda on: on)),
     "overload": _bus(lambda h: h.servos[0].trip(OVERLOADED)),
-    "overcurrent": Fault(lambda h: h.servos[0].trip(FEETECH_OVERCURRENT), feetech=True),
-    "short": Fault(lambda h: setattr(h.servos[0], "leak_a", h.value), 3, (0, 20), feetech=True),
+    "overcurrent": Fault(lambda h: h.servos[0].trip(OVERCURRENT), device=VirtualFeetech),
+    "short": Fault(lambda h: setattr(h.servos[0], "leak_a", h.value), 3, (0, 20), device=VirtualFeetech),
     "wild-temperature": _bus(lambda h: h.wild("temperature"), 150, 255),
     "wild-voltage": _bus(lambda h: h.wild("voltage"), 9.2, 25),
 }
@@ -166,8 +148,8 @@ def inject(robot: VirtualRobot, text: str) -> None:
     if name not in _FAULTS:
         raise InputError(f"fault {name} is unknown; {suggest(name, _FAULTS)}")
     fault, count = _FAULTS[name], len(robot.model.joints)
-    other_bus = fault.feetech and robot.model.joints[0].servo.bus != FEETECH.name
-    if other_bus or (fault.device and not isinstance(robot.device, fault.device)):
+    parts = (robot.device, *getattr(robot.device, "servos", ()))
+    if fault.device and not any(isinstance(part, fault.device) for part in parts):
         raise InputError(f"fault {name} cannot happen to {robot.calibration.servo} servos")
     if id and not 1 <= int(id) <= count:
         raise InputError(f"fault {text}: the IDs are 1 to {count}")
@@ -177,12 +159,9 @@ def inject(robot: VirtualRobot, text: str) -> None:
     if name == "baud" and hit.value not in hit.servos[0].FAMILY.bauds:
         raise InputError(f"fault {text}: these servos have no such baud rate")
 
-    def strike() -> None:
-        fault.apply(hit)
-
     if at_s > robot.powered_s:
-        robot.scheduled.append((at_s, strike))
+        robot.scheduled.append((at_s, lambda: fault.apply(hit)))
         robot.scheduled.sort(key=lambda entry: entry[0])
     else:
-        strike()
+        fault.apply(hit)
         robot.refresh()

@@ -3,7 +3,7 @@
 from robotrl.core.errors import RobotFault
 from robotrl.core.link import Link
 from robotrl_drivers.connection import Connection
-from robotrl_drivers.guardian import Gate
+from robotrl_drivers.guardian.gate import Gate
 from robotrl_drivers.virtual.robot import VirtualRobot
 
 PORT, BOARD_PORT = "virtual:servos", "virtual:board"

@@ -1,26 +1,18 @@
 """A virtual robot: a device, its wire and a sensor board, over a plant. It has no clock and does no I/O."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
 from robotrl.core.spec import RobotModel
 from robotrl.core.state import Layout, State
 from robotrl.core.types import Array
+from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
-from robotrl_drivers.codecs.bridge import PULSE_US
-from robotrl_drivers.guides.jog import CENTRE_US, USUAL_US_PER_RAD
-from robotrl_drivers.tables import FAMILIES, TICK_RAD, TURN
 from robotrl_drivers.virtual.board import Board
-from robotrl_drivers.virtual.bridge import VirtualBridge
-from robotrl_drivers.virtual.chain import VirtualChain
-from robotrl_drivers.virtual.device import Device
-from robotrl_drivers.virtual.dynamixel import VirtualDynamixel
-from robotrl_drivers.virtual.feetech import VirtualFeetech
+from robotrl_drivers.virtual.device import Device, Quirks
 from robotrl_drivers.virtual.plant import Plant
-from robotrl_drivers.virtual.quirks import Quirks
-from robotrl_drivers.virtual.servo import VirtualServo
 from robotrl_drivers.virtual.wire import Wire
 
 NAME = "virtual robot"
@@ -39,7 +31,7 @@ class VirtualRobot:
         self.now_s = 0.0
         self.powered_s = 0.0  # how long any servo has had torque, in all
         self.warming_c_s = np.zeros(len(model.joints))  # heat from outside the model, while powered
-        self.scheduled: list[tuple[float, Callable[[], None]]] = []  # by powered_s
+        self.scheduled: list[tuple[float, Callable[[], object]]] = []  # by powered_s
         self.watcher: Callable[[], None] | None = None  # called after each stretch of physics
         self.put_back()
 
@@ -120,9 +112,9 @@ class VirtualRobot:
 
 def _assemble(model: RobotModel, baud: int, quirks: Quirks) -> tuple[Device, dict[str, JointCalibration]]:
     """Horns are fitted as a builder would: a little off centre, and every other one mirrored."""
-    bus = model.joints[0].servo.bus
-    per_rad, centre = (USUAL_US_PER_RAD, CENTRE_US) if bus == "pwm" else (1 / TICK_RAD, TURN / 2)
-    least, most = PULSE_US if bus == "pwm" else (0, TURN - 1)
+    driver, virtual = BUSES[model.joints[0].servo.bus]
+    per_rad, (least, most) = driver.COUNTS_PER_RAD, driver.COUNTS
+    centre = math.ceil((least + most) / 2)
     mounts = {}
     for index, joint in enumerate(model.joints):
         span = usable_range(model, joint)
@@ -135,19 +127,6 @@ def _assemble(model: RobotModel, baud: int, quirks: Quirks) -> tuple[Device, dic
             direction=1 if direction > 0 else -1,
             counts_per_rad=per_rad,
             range_rad=span and (max(low, span[0]), min(high, span[1])),
-            settings=dict.fromkeys(FAMILIES[bus].frame, 0) if bus in FAMILIES else {},
+            settings=dict.fromkeys(driver.FRAME, 0),
         )
-    if bus == "pwm":
-        return VirtualBridge(model, list(mounts.values())), mounts
-    return VirtualChain(_servos(model, mounts, baud, quirks), quirks), mounts
-
-
-def _servos(
-    model: RobotModel, mounts: Mapping[str, JointCalibration], baud: int, quirks: Quirks
-) -> list[VirtualServo]:
-    kind = VirtualFeetech if model.joints[0].servo.bus == "feetech" else VirtualDynamixel
-    servos: list[VirtualServo] = []
-    for joint, mount in zip(model.joints, mounts.values(), strict=True):
-        servos.append(kind(joint.servo, mount.id, baud, mount.zero, mount.direction, quirks))
-        servos[-1].set_up(model.command)
-    return servos
+    return virtual(model, list(mounts.values()), baud, quirks), mounts

@@ -1,0 +1,1 @@
+"""Hobby servos on the Arduino bridge."""

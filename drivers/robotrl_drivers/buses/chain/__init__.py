@@ -1,0 +1,1 @@
+"""What buses of chained servos with registers share."""

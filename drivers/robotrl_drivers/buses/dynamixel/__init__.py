@@ -1,0 +1,1 @@
+"""Dynamixel X servos, on Protocol 2.0."""

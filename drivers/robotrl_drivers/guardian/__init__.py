@@ -1,0 +1,1 @@
+"""A second process that releases the servos when the first cannot."""

@@ -1,0 +1,39 @@
+"""What the guardian becomes when a release was not read back: it tries until one is, or until it is killed.
+
+It has the port only for a moment at a time, and waits while another program has it locked.
+"""
+
+import os
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+
+from robotrl.core.errors import InputError, RobotFault
+from robotrl_drivers.buses.chain.bus import Bus
+from robotrl_drivers.buses.registry import FAMILIES
+from robotrl_drivers.port import RealClock, SerialLink
+
+_PAUSE_S = 0.25
+
+
+def main(fd: str, device: str, lasting_name: str, baud: str, bus_name: str, *ids: str) -> None:
+    """While `fd` is alive, `device` is sure to be the same port. After that, only `lasting_name` can be."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    waiting, name, held = list(map(int, ids)), device, True
+    while waiting:
+        if held and not os.isatty(int(fd)):
+            os.close(int(fd))  # which frees its number for the adapter's return
+            name, held = lasting_name, False
+        if not name:
+            return
+        with suppress(InputError, RobotFault, OSError), closing(SerialLink(name, int(baud))) as link:
+            bus = Bus(link, FAMILIES[bus_name], RealClock())
+            bus.send(bus.family.release_all)
+            while waiting and bus.get(waiting[0], "torque", attempts=1) == 0:
+                del waiting[0]
+        time.sleep(_PAUSE_S * bool(waiting))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

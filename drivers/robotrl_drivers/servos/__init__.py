@@ -1,1 +1,0 @@
-"""A robot's servos as one set, for each kind of bus."""
