@@ -20,8 +20,8 @@ from common import each, table
 from robotrl.api.configs import prepare
 from robotrl.config.source import Source
 from robotrl.core.backend import Caps
-from robotrl_drivers.servos.dynamixel import DynamixelServos
-from robotrl_drivers.servos.feetech import FeetechServos
+from robotrl_drivers.buses.dynamixel.driver import DynamixelServos
+from robotrl_drivers.buses.feetech.driver import FeetechServos
 
 CYCLES, REPEATS, PERIOD_S = 300, 5, 0.01
 BUSES = {"sts3215": (FeetechServos, scservo_sdk, 0), "xl430": (DynamixelServos, dynamixel_sdk, 2.0)}

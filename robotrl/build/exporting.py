@@ -13,9 +13,10 @@ from robotrl.core.tables import as_text
 from robotrl.core.types import Array
 from robotrl.runs.recording import record
 from robotrl.safety.limits import SENSORS, derive_limits
+from robotrl_drivers.buses.bridge.driver import BridgeServos
+from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
+from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Scale, load_calibration
-from robotrl_drivers.flashing import flash_command
-from robotrl_drivers.gait_header import gait_header
 
 __all__ = ["exported", "flash_command"]
 
@@ -43,11 +44,10 @@ def exported(experiment: RobotExperiment, params: Array) -> tuple[str, str | Non
         angles = record(spec, limits, experiment.policy.controller(params), experiment.task.steps, pause_s)
     except SafetyStop as stop:
         raise InputError(f"the policy cannot be played ({stop})") from None
-    times, hobby = (
-        spec.period_s * np.arange(len(angles), dtype=np.float64),
-        model.joints[0].servo.bus == "pwm",
-    )
-    units = ["rad"] + ["us" if hobby else "ticks"] * (scale is not None)
+    times = spec.period_s * np.arange(len(angles), dtype=np.float64)
+    bus = BUSES.get(model.joints[0].servo.bus)
+    hobby = bus and bus.driver is BridgeServos
+    units = ["rad", bus.driver.UNIT] if bus and scale else ["rad"]
     counts = scale.counts(angles).astype(int).tolist() if scale else [[]] * len(angles)
     text = io.StringIO()
     table = csv.writer(text)

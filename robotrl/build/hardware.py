@@ -12,12 +12,12 @@ from robotrl.core.sensor import Sensor
 from robotrl.core.spec import RobotModel, RobotSpec
 from robotrl.core.state import JOINT_CHANNELS, SIZES, Layout, State
 from robotrl.core.types import Array
-from robotrl_drivers.backend import SERVOS, SerialBackend
+from robotrl_drivers.backend import SerialBackend
+from robotrl_drivers.buses.base import Servos
+from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Scale, load_calibration
-from robotrl_drivers.codecs import bridge
 from robotrl_drivers.connection import Connection
 from robotrl_drivers.sensors.frozen import FrozenTilt
-from robotrl_drivers.tables import FAMILIES
 
 Port = str | Path | Connection  # a serial port's name, or a virtual robot in this process
 
@@ -27,18 +27,16 @@ def connect(port: Port) -> Connection:
     return port if isinstance(port, Connection) else Connection(str(port))
 
 
-def wiring(settings: HardwareSection, model: RobotModel) -> tuple[str, int, dict[str, int]]:
-    """The kind of bus, its baud rate, and each joint's ID on it."""
+def wiring(settings: HardwareSection, model: RobotModel) -> tuple[type[Servos], int, dict[str, int]]:
+    """The bus's driver, its baud rate, and each joint's ID on it."""
     bus = model.joints[0].servo.bus
     if any(map(model.slides, model.names)):
         raise InputError(f"{model.name} is for simulation only; on a port, try `pendulum`", "robot.model")
     if bus is None:
         raise InputError(f"a real robot needs its servo named: {', '.join(CATALOGUE)}", "robot.servo")
-    if model.command == "effort" and bus != "dynamixel":
+    driver = BUSES[bus].driver
+    if model.command not in driver.COMMANDS:
         raise InputError("only Dynamixel servos can be driven by effort; name one", "robot.servo")
-    if bus in FAMILIES and settings.baud not in FAMILIES[bus].bauds:
-        rates = ", ".join(map(str, FAMILIES[bus].bauds))
-        raise InputError(f"these servos have no such rate; choose from {rates}", "hardware.baud")
     ids = settings.ids or {name: number for number, name in enumerate(model.names, 1)}
     for name, number in ids.items():
         key = f"hardware.ids.{name}"
@@ -46,11 +44,11 @@ def wiring(settings: HardwareSection, model: RobotModel) -> tuple[str, int, dict
             raise InputError(f"no such joint; {suggest(name, model.names)}", key)
         if (first := next(other for other in ids if ids[other] == number)) != name:
             raise InputError(f"{first} has ID {number} too; give each joint its own", key)
-        if bus == "pwm" and not 1 <= number <= bridge.CHANNELS:
-            raise InputError(f"the bridge's channels are 1 to {bridge.CHANNELS}", key)
+        if number not in driver.IDS:
+            raise InputError(f"this bus has IDs from {driver.IDS[0]} to {driver.IDS[-1]}", key)
     if missing := [name for name in model.names if name not in ids]:
         raise InputError(f"add an ID for {', '.join(missing)}", "hardware.ids")
-    return bus, bridge.BAUD if bus == "pwm" else settings.baud, {name: ids[name] for name in model.names}
+    return driver, driver.baud(settings.baud), {name: ids[name] for name in model.names}
 
 
 class _WatchedBackend(SerialBackend):
@@ -68,13 +66,13 @@ class _WatchedBackend(SerialBackend):
 class Hardware:
     def __init__(self, config: Config, model: RobotModel) -> None:
         self._settings = settings = config.hardware
-        bus, _, ids = wiring(settings, model)
-        if bus == "pwm" and config.limits.max_drive < 1:
+        driver, _, ids = wiring(settings, model)
+        if not driver.CAPS_DRIVE and config.limits.max_drive < 1:
             raise InputError("hobby servos have no torque cap; remove this", "limits.max_drive")
         self.calibration = load_calibration(settings.calibration, model, ids)
         self.scale = Scale(self.calibration, model)
         self.sensors: list[Sensor] = []
-        sizes = dict.fromkeys(SERVOS[bus].CHANNELS, len(model.joints))
+        sizes = dict.fromkeys(driver.CHANNELS, len(model.joints))
         usual = dict.fromkeys(JOINT_CHANNELS, len(model.joints)) | SIZES
         measures: set[str] = set()
         self._imu: tuple[Sensor, str] | None = None
