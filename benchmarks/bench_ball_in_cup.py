@@ -20,8 +20,8 @@ SEEDS = range(11, 21)  # the reward was revised after a run on 1 to 10
 
 def trials_needed(folder, seed):
     """The first multiple of five trials after which the estimate catches nine of ten fresh starts."""
-    rig, due = prepare(Source.open("ball-in-cup"), None).rig(), EVERY
-    with rig.robot:
+    rig, due = prepare(Source.open("ball-in-cup"), None).rollout(), EVERY
+    with rig:
         for record in RunFolder(folder).records():
             if isinstance(record, Estimate) and record.trials >= due:
                 due, misses = (record.trials // EVERY + 1) * EVERY, 0

@@ -29,7 +29,7 @@ def succeeds(rig, params, seed):
 
 def experience_needed(config, folder, seed):
     """The seconds after which the recommendation succeeded, and went on doing so."""
-    rig, seconds, needed = experiment(config).rig(), 0.0, np.inf
+    rig, seconds, needed = experiment(config).rollout(), 0.0, np.inf
     for record in RunFolder(folder).records():
         if isinstance(record, Tried) and record.phase == "search":
             seconds += record.seconds
@@ -75,7 +75,7 @@ def cart_pole(inference, seed):
 def cma_es(seed):
     """With few bases, which suits it. Its mean is checked every so many trials."""
     made = experiment("cart-pole", {"search.method": "cma-es", "policy.bases": 5, "search.step": 0.05})
-    searcher, rig, rng, seconds, trials = made.searcher(), made.rig(), np.random.default_rng(seed), 0.0, 0
+    searcher, rig, rng, seconds, trials = made.searcher(), made.rollout(), np.random.default_rng(seed), 0.0, 0
     while trials < CMA_TRIALS:
         searcher.tell(episodes := [rig.run(proposal, rng) for proposal in searcher.ask(rng)])
         seconds, trials = (

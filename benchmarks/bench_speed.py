@@ -44,7 +44,7 @@ def share(seed):
 
 def rollouts(seed, clock):
     made, rng = experiment("quadruped-gait"), np.random.default_rng(seed)
-    with closing(made.rig()) as rig:
+    with closing(made.rollout()) as rig:
         began, simulated_s = clock(), 0.0
         for _ in range(ROLLOUTS):
             rig.run(robotrl.Proposal(made.policy.parameters.start), rng)

@@ -57,7 +57,7 @@ def game(name, seed):
 
 
 def fresh_mean(run, name, seed):
-    rig = experiment("acrobot", {"task.id": name}).rig()
+    rig = experiment("acrobot", {"task.id": name}).rollout()
     return np.mean(
         [rig.run(robotrl.Proposal(run.values), np.random.default_rng([7, n, seed])).score for n in range(100)]
     )
@@ -70,7 +70,7 @@ def steps_to_learn(overrides, seed):
         np.random.default_rng(seed),
         0,
     )
-    searcher, rig = made.searcher(), made.rig()
+    searcher, rig = made.searcher(), made.rollout()
     for _ in range(400):
         searcher.tell([episode := rig.run(searcher.ask(rng)[0], rng)])
         steps += len(episode.trace.applied)
@@ -104,7 +104,7 @@ def four_rooms(seed):
 def navigate(seed):
     run = trained("quadruped-navigate", None, seed, {"search.verdict_trials": 2})
     rigs = (
-        experiment("quadruped-navigate", {"task.goal_m": at, "task.goal_heading_deg": facing}).rig()
+        experiment("quadruped-navigate", {"task.goal_m": at, "task.goal_heading_deg": facing}).rollout()
         for at, facing in GOALS
     )
     reached = sum(

@@ -43,7 +43,7 @@ CASES = {
 def true_score(case, params, repeats=6):
     """On the stand-in, with no measurement noise. A safety stop counts as zero."""
     config, differences = CASES[case]
-    rig = prepare(Source.open(config), differences | {"simulation.sensor_noise": 0}).rig()
-    with rig.robot:
+    rig = prepare(Source.open(config), differences | {"simulation.sensor_noise": 0}).rollout()
+    with rig:
         episodes = [rig.run(Proposal(params), np.random.default_rng([9, n])) for n in range(repeats)]
     return float(tempered(episodes, rig.task.least_reward).mean())

@@ -17,6 +17,9 @@ from robotrl.config.source import Source
 from robotrl.core.errors import RobotFault
 from robotrl.core.operator import NobodyThere
 from robotrl.core.state import State
+from robotrl.rollout.loop import RobotRollout
+from robotrl.safety.robot import SafeRobot
+from robotrl_sim.backend import SimBackend
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"task.duration_s": 2, "search.method": "cma-es", "search.verdict_trials": 2}
@@ -30,9 +33,16 @@ def experiment(name="crawler", overrides=None, on_port=False):
 def trial(made, seed=0, **params):
     parameters = made.policy.parameters
     values = np.array(list((parameters.named(parameters.start) | params).values()))
-    rig = made.rig()
-    with rig.robot:
+    rig = made.rollout()
+    with rig:
         return rig.run(Proposal(values), np.random.default_rng(seed))
+
+
+def behind_saferobot(made):
+    """The simulated robot as a real one is run: homed, and parked."""
+    return RobotRollout(
+        SafeRobot(SimBackend(made.spec, made.config.simulation), made.limits), made.task, made.policy
+    )
 
 
 def flags(overrides):
@@ -167,8 +177,8 @@ def virtual(bus="feetech", *faults, config="crawler", quirks=(), **overrides):
 @contextmanager
 def connected(robot, operator=None, **overrides):
     """A Rig on a virtual robot."""
-    rig = experiment(robot.config, overrides, on_port=True).rig(operator or Script(), robot.port)
-    with rig.robot:
+    rig = experiment(robot.config, overrides, on_port=True).on_robot(robot.port, operator or Script())
+    with rig:
         yield rig
 
 

@@ -10,7 +10,7 @@ from robotrl.core.servo import describe_servo
 from robotrl.core.spec import Joint, RobotModel, RobotSpec
 from robotrl.core.state import Layout, State
 from robotrl.policies.linear import Linear
-from robotrl.runs.rollout import Rig
+from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.limits import SENSORS, LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
 from robotrl.search.base import Problem, Searcher
@@ -83,7 +83,7 @@ def cost_ratios(method, seed, trials):
         SPEC, Linear.Options(max_gain=5, bounds={"x_from_x_position": (-5, 5), "x_bias": (-2, 2)})
     )
     robot = SafeRobot(Mass(), derive_limits(LimitsSection(), SPEC, SENSORS))
-    rig = Rig(robot, Quadratic(SPEC, Task.Options(duration_s=STEPS * DT)), policy)
+    rig = RobotRollout(robot, Quadratic(SPEC, Task.Options(duration_s=STEPS * DT)), policy)
     kind = find_class(method, SEARCHERS, Searcher, "method", None)
     searcher, rng = kind(Problem(SPEC, policy, trials, STEPS), kind.Options()), np.random.default_rng(seed)
     found = [searcher.recommend()]

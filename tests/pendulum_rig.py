@@ -10,7 +10,7 @@ from robotrl.core.sections import SimulationSection
 from robotrl.core.spec import Joint, RobotModel
 from robotrl_sim.bench_fit import replay
 from robotrl_sim.bench_logs import STEP_S, read_log
-from robotrl_sim.plant import SimulatedPlant
+from robotrl_sim.one_plant import OnePlant
 from robotrl_sim.solids import solid
 
 
@@ -26,7 +26,7 @@ def swung(log, section):
         "bench", Body((base, arm)), (Joint("pivot", servo, None, 0.0, 0.0),), (), length_m, mount_m=1.0
     )
     quiet = {"start_noise": 0, "sensor_noise": 0, "supply_sag": 0, "supply_v": log.supply_v}
-    plant, angles, was = SimulatedPlant(model, SimulationSection(**quiet | section), STEP_S), [], None
+    plant, angles, was = OnePlant(model, SimulationSection(**quiet | section), STEP_S), [], None
     plant.place(log.positions[:1], np.random.default_rng(0))
     for goal, powered in zip(log.goals, log.powered, strict=True):
         if powered != was:

@@ -9,14 +9,18 @@ from helpers import BUSES, Script, experiment, virtual
 from robotrl.core.backend import Caps
 from robotrl.core.errors import RobotFault
 from robotrl_sim.backend import SimBackend
+from stands import ENGINES
+
+SIMULATED = [f"{config} {engine}" for config in ("quadruped-gait", "crawler") for engine in ENGINES]
 
 
-@pytest.fixture(params=["quadruped-gait", "crawler", *BUSES, "xl330", "xm430"])
+@pytest.fixture(params=[*SIMULATED, *BUSES, "xl330", "xm430"])
 def backend(request):
     """Direct simulation of each robot, and each driver on a virtual robot."""
     with ExitStack() as stack:
-        if request.param in ("quadruped-gait", "crawler"):
-            made = experiment(request.param)
+        if request.param in SIMULATED:
+            config, engine = request.param.split()
+            made = experiment(config, {"simulation.engine": engine})
             backend = SimBackend(made.spec, made.config.simulation)
         else:
             robot = stack.enter_context(virtual(request.param))
@@ -78,3 +82,30 @@ def test_closing_twice_is_harmless(backend):
     backend.close()
     with pytest.raises(RobotFault):
         backend.step(backend.spec.model.home)
+
+
+@pytest.fixture(params=[*ENGINES, "dynamixel"])
+def by_effort(request):
+    """The pendulum, hanging."""
+    with ExitStack() as stack:
+        if request.param in ENGINES:
+            made = experiment("pendulum", {"simulation.engine": request.param})
+            backend = SimBackend(made.spec, made.config.simulation)
+        else:
+            robot = stack.enter_context(virtual("xl330", config="pendulum"))
+            backend = experiment(robot.config, on_port=True).hardware.open(robot.port, Script())
+        backend.reset(np.random.default_rng(0))
+        yield stack.enter_context(closing(backend))
+
+
+@pytest.mark.parametrize(
+    ("effort_nm", "cap", "given_nm"), [(0.2, 1.0, 0.2), (-0.2, 1.0, -0.2), (0.5, 0.25, 0.13)]
+)
+def test_an_effort_holds_the_weight_where_statics_says_within_its_cap(by_effort, effort_nm, cap, given_nm):
+    with pytest.raises(RobotFault):
+        by_effort.step(np.array([effort_nm]))
+    by_effort.arm(Caps(np.array([10.0]), cap))
+    assert abs(hold(by_effort, np.zeros(1), 0.3)[-1]["position"][0]) < 0.08
+    (_, arm), states = by_effort.spec.model.body.links, hold(by_effort, np.array([effort_nm]), 4)
+    angle = np.mean([state["position"][0] for state in states[-55:]])  # over its last swing
+    assert -9.81 * arm.mass_kg * arm.com[2] * np.sin(angle) == pytest.approx(given_nm, abs=0.025)

@@ -14,7 +14,7 @@ from robotrl import Ending, MeasurementFailed, Trace
 from robotrl.core.sections import SimulationSection
 from robotrl_drivers.sensors.colour import Colour
 from robotrl_drivers.sensors.markers import dictionary
-from robotrl_sim.plant import SimulatedPlant
+from robotrl_sim.one_plant import OnePlant
 
 MADE = experiment("ball-in-cup")
 MODEL, TOY = MADE.model, MADE.model.toy
@@ -25,11 +25,12 @@ ARM = {"config": "ball-in-cup", "task.duration_s": 3}
 def released(offset, seconds):
     """The ball's offsets from the anchor in each physics step, after it is let go with no air to slow it."""
     model = replace(MODEL, toy=replace(TOY, drag_per_s=0.0, ball_kg=1e-3))
-    plant = SimulatedPlant(model, SimulationSection(start_noise=0, sensor_noise=0), 0.02)
+    plant = OnePlant(model, SimulationSection(start_noise=0, sensor_noise=0), 0.02)
+    plant.place(model.home, np.random.default_rng(0))
     plant.switch(np.ones(3), np.ones(3))
     plant.advance(model.home, 500)
     anchor = TOY.carried(model.body, model.angles(plant.read()[:3]))[0]
-    plant._world.ball.place(anchor + offset + (0, 0, model.mount_m))
+    plant._plant._engine._worlds[0].objects[0].place(anchor + offset + (0, 0, model.mount_m))
     path = []
     for _ in range(round(seconds / plant.dt)):
         plant.advance(model.home, 1)
@@ -109,7 +110,7 @@ def test_power_learns_to_catch_and_the_run_outlives_its_demonstration():
 
 def test_over_serial_it_waits_for_the_ball_and_lowers_the_arm_before_releasing():
     with virtual(**ARM) as robot, connected(robot) as rig:
-        ball = robot.robot.plant._world.ball
+        ball = robot.robot.plant._plant._engine._worlds[0].objects[0]
         robot.robot.scheduled.append((1.0, lambda: ball.place(np.add(ball.position, (0.025, 0, 0.002)))))
         poses = []
         robot.robot.watcher = lambda: poses.append(robot.robot.sense()["position"].copy())

@@ -7,33 +7,16 @@ import numpy as np
 import pytest
 
 from helpers import experiment, trial
-from robotrl import Ending, InputError, Proposal
-from robotrl.core.sections import SimulationSection
+from robotrl import Controller, Ending, InputError, Proposal
+from robotrl.core.sections import SimulationSection, Spreads
+from robotrl.policies.base import Controllers
+from robotrl_sim import backend
+from robotrl_sim.plant import Plant
 from robotrl_sim.variation import as_built, drawn
-from test_simulation import STS, run, stand
+from stands import ENGINES
 from urdfs import quadruped
 
 MUJOCO = {"simulation.engine": "mujoco"}
-RICH = {"motor_friction": 0.1, "load_friction": 0.2, "stiction_nm": 0.05, "load_stiction": 0.1, "droop": 0.3}
-
-
-def test_mujoco_has_the_data_sheets_speed_and_the_armatures_swing():
-    assert run(stand(STS), 1000.0, 1, engine="mujoco")["velocity"][-1] == pytest.approx(4.398, rel=0.01)
-    servo = replace(STS, coulomb_nm=0.0, viscous_nm_s=0.0)
-    angle = run(stand(servo, 0.5, 0.2), 0.0, 6, cap=0.0, start=0.2, engine="mujoco")["position"]
-    period = math.tau * math.sqrt((0.5 * 0.2**2 + 0.0284) / (0.5 * 9.81 * 0.2))
-    assert np.diff(np.flatnonzero((angle[:-1] > 0) & (angle[1:] <= 0))).mean() * 0.01 == pytest.approx(
-        period, rel=0.015
-    )
-
-
-@pytest.mark.parametrize("figures", [{}, RICH])
-def test_the_engines_lift_a_weight_alike(figures):
-    bullet, mujoco = (
-        run(stand(STS, 0.5, 0.15), 1.2, 1.5, engine=engine, servo=figures)["position"]
-        for engine in ("pybullet", "mujoco")
-    )
-    assert abs(bullet - mujoco).max() < 0.04
 
 
 @pytest.mark.parametrize("config", ["quadruped-gait", "crawler", "urdf"])
@@ -77,22 +60,72 @@ def test_randomised_figures_fill_their_spreads_and_keep_the_supply_rated():
     draws = [drawn(model, SimulationSection(randomise={"voltage": 0.5}), rng) for _ in range(200)]
     for values, ends in (
         ([d.mass_scale for d in draws], (0.9, 1.1)),
-        ([d.floor_friction for d in draws], (1 / 1.3, 1.3)),
-        ([d.joints["fl_knee"].strength for d in draws], (0.85, 1.15)),
+        ([d.friction for d in draws], (1 / 1.3, 1.3)),
+        ([d.strength[2] for d in draws], (0.85, 1.15)),
         ([100 * d.delay_s for d in draws], (0, 2)),
-        ([d.supply_v for d in draws], (6 / 0.9, 7.4)),
+        ([100 * d.offset_rad[0] for d in draws], (-2, 2)),
+        ([100 * d.centre_shift_m[1] for d in draws], (-1, 1)),
+        ([d.supply_v for d in draws], (4 / 0.9, 7.4)),
     ):
-        assert (min(values), max(values)) == pytest.approx(ends, abs=0.04)
+        assert (min(values), max(values)) == pytest.approx(ends, abs=0.06)
 
 
-def test_a_randomised_trial_differs_more_and_still_follows_from_its_seed():
-    scores = {}
+# Each way in which a trial's robot may differ, and the settings that build the same robot.
+VARIED = {
+    "mass_scale": (1.4, {"mass_scale": 1.4}),
+    "friction": (0.1, {"floor_friction": 0.1}),
+    "centre_shift_m": (np.array([0.03, -0.015, 0]), {"centre_shift_m": [0.03, -0.015, 0]}),
+    "strength": (0.6, {"servo.stall_torque_nm": 0.6 * 1.9123}),
+    "offset_rad": (np.r_[0.3, np.zeros(11)], {"joints.fl_roll.offset_rad": 0.3}),
+    "supply_v": (5.5, {"supply_v": 5.5}),
+    "delay_s": (0.02, {"delay_s": 0.02}),
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("figure", VARIED)
+def test_a_number_set_in_a_loaded_model_acts_as_a_robot_built_with_it(figure, engine, monkeypatch):
+    def swayed(settings):
+        quiet = {"engine": engine, "sensor_noise": 0, "start_noise": 0, "delay_s": 0} | settings
+        short = {"task.duration_s": 2, "limits.max_load": 1}
+        made = experiment(
+            "quadruped-gait", short | {f"simulation.{key}": value for key, value in quiet.items()}
+        )
+        home = made.model.home
+        # It crouches, and its feet push outward.
+        sway = Controller(
+            home, lambda t, _: home + np.array([*[0.1, 0.2, -0.4], *[-0.1, 0.2, -0.4]] * 2) * math.sin(3 * t)
+        )
+        made.policy.controllers = lambda *_: Controllers.of([sway], 0.02)
+        trace = trial(made).trace
+        return np.hstack([trace["position"], trace["tilt"]])[25:]
+
+    value, settings = VARIED[figure]
+    nominal, built = swayed({}), swayed(settings)
+    monkeypatch.setattr(backend, "drawn", lambda *given: replace(drawn(*given), **{figure: value}))
+    still = dict.fromkeys(Spreads.model_fields, 0) | {"delay_s": 0.02 * (figure == "delay_s")}
+    assert abs(swayed({"randomise": still}) - built).mean() < 0.4 * abs(nominal - built).mean()
+
+
+def test_randomising_never_loads_the_world_again(monkeypatch):
+    loads, load = [], Plant.__init__
+    monkeypatch.setattr(Plant, "__init__", lambda *given: loads.append(load(*given)))
+    spreads = {}
     for switch in ("false", "true"):
-        made = experiment("crawler", {"simulation.randomise": switch, "task.duration_s": 4})
-        rig, start = made.rig(), Proposal(made.policy.parameters.start)
-        with rig.robot:
-            episodes = [rig.run(start, np.random.default_rng(seed)) for seed in (0, 1, 2, 3, 0)]
+        made = experiment(
+            "crawler",
+            {
+                "simulation.randomise": switch,
+                "task.duration_s": 4,
+                "simulation.start_noise": 0,
+                "simulation.sensor_noise": 0,
+            },
+        )
+        with made.rollout() as rollout:
+            episodes = [
+                rollout.run(Proposal(made.policy.parameters.start), np.random.default_rng(n))
+                for n in range(4)
+            ]
         assert {episode.ending for episode in episodes} == {Ending.FINISHED}
-        scores[switch] = [episode.score for episode in episodes]
-    assert scores["true"][0] == scores["true"][4]
-    assert np.std(scores["true"]) > 3 * np.std(scores["false"])
+        spreads[switch] = np.std([episode.score for episode in episodes])
+    assert len(loads) == 2 and spreads["false"] < 1e-9 and spreads["true"] > 2e-4

@@ -55,8 +55,8 @@ def test_the_score_function_is_the_gradient_of_the_noises_log_density():
     made = experiment(
         "crawler", {"search.method": "reinforce", "task.duration_s": 2, "policy.start.period_s": 1.1}
     )
-    searcher, rig = made.searcher(), made.rig()
-    with rig.robot:
+    searcher, rig = made.searcher(), made.rollout()
+    with rig:
         episodes = [
             rig.run(Proposal(searcher.recommend(), 0.05, 0.08), np.random.default_rng(n)) for n in (0, 1)
         ]

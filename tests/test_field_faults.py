@@ -168,7 +168,7 @@ def test_heat_pauses_the_search_which_then_goes_on(bus):
     operator = Script()
     with virtual(bus, "heat:2=28", "warming:2=30") as robot:
         hottest = []
-        robot.robot.watcher = lambda: hottest.append(robot.robot.plant.motors.temperature_c.max())
+        robot.robot.watcher = lambda: hottest.append(robot.robot.plant._servos.temperature_c.max())
         run = robotrl.train(robot.config, port=robot.port, yes=True, trials=3, progress=operator)
     assert any("elbow is at" in line and "pausing" in line for line in operator.told)
     assert (run.trials, run.safety_stops, run.verdict is not None) == (3, 0, True)

@@ -19,7 +19,7 @@ LEARNERS = ["q-learning", "sarsa", "lspi", "fitted-q"]
 
 def learnt(name, overrides, seed=0):
     made, rng = experiment(name, overrides), np.random.default_rng(seed)
-    searcher, rig = made.searcher(), made.rig()
+    searcher, rig = made.searcher(), made.rollout()
     for _ in range(searcher.problem.trials):
         searcher.tell([rig.run(searcher.ask(rng)[0], rng)])
     return made.policy.split(searcher.recommend())[0], rig, searcher.recommend()
@@ -53,7 +53,7 @@ def test_learning_comes_near_the_grid_worlds_values(learner):
         "search.epsilon": 1,
     }
     made, rng = experiment("gridworld", anywhere), np.random.default_rng(0)
-    searcher, rig = made.searcher(), made.rig()
+    searcher, rig = made.searcher(), made.rollout()
     (random,) = searcher.ask(rng)
     searcher.tell([rig.run(random, rng) for _ in range(1400)])
     searcher.tell([rig.run(random, rng)])

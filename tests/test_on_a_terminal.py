@@ -11,7 +11,7 @@ import pytest
 
 import robotrl
 from helpers import BUSES, PROGRAM, QUICK, cli, flags, results, served, wait_for
-from robotrl.safety.monitor import Monitor
+from robotrl.safety import monitor
 from robotrl_drivers.buses.dynamixel.driver import DynamixelServos
 from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL
 from robotrl_drivers.guardian.gate import Guardian
@@ -82,7 +82,7 @@ def test_a_hung_process_is_released_and_sends_no_goal_when_it_wakes(bus):
         assert robot.robot.powered_s == powered_s
 
 
-@pytest.mark.parametrize("call", [(Guardian, "send"), (DynamixelServos, "read"), (Monitor, "check")])
+@pytest.mark.parametrize("call", [(Guardian, "send"), (DynamixelServos, "read"), (monitor, "checked")])
 def test_a_hang_is_named_wherever_in_the_cycle_it_falls(call, monkeypatch):
     original = getattr(*call)
 

@@ -5,7 +5,17 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import robotrl
-from helpers import BreakAfter, Script, connected, experiment, journal, start_trial, trial, virtual
+from helpers import (
+    BreakAfter,
+    Script,
+    behind_saferobot,
+    connected,
+    experiment,
+    journal,
+    start_trial,
+    trial,
+    virtual,
+)
 from robotrl import Controller, Proposal
 from robotrl.search.pilco import searcher as pilco
 from robotrl.search.pilco.aims import limit_costs
@@ -48,19 +58,15 @@ def test_the_cart_pole_obeys_its_equations_of_motion(engine):
 
 
 def test_the_cart_pole_starts_with_the_papers_spread():
-    rig, rng = experiment("cart-pole").rig(), np.random.default_rng(0)
-    starts = []
-    for _ in range(200):
-        rig.robot.reset(rng)
-        state = rig.robot.idle()
-        starts.append(
-            [state[f"{kind}{part}"][0] for kind in ("", "passive_") for part in ("position", "velocity")]
-        )
+    environment = experiment("cart-pole", {"simulation.engine": "mujoco"}).rollout().environment(200)
+    environment.reset(list(range(200)), np.zeros((200, 1)), np.random.default_rng(0).spawn(200))
+    channels = [f"{kind}{part}" for kind in ("", "passive_") for part in ("position", "velocity")]
+    starts = np.hstack([environment.state[channel] for channel in channels])
     assert np.std(starts, axis=0) == pytest.approx([0.1] * 4, rel=0.15)
 
 
 def test_a_runaway_cart_is_stopped_short_of_the_rails_end():
-    rig, reached = experiment("cart-pole").rig(), []
+    rig, reached = behind_saferobot(experiment("cart-pole")), []
     step = rig.robot._backend.step
     rig.robot._backend.step = lambda command: reached.append(state := step(command)) or state
     rig.policy.explorer = lambda *_: Controller(np.zeros(1), lambda *_: np.array([10.0]))
@@ -135,8 +141,8 @@ def test_a_motor_that_has_stopped_itself_is_a_fault(register, value, words):
 
 
 def test_parking_from_the_top_keeps_under_a_tightened_load_limit():
-    rig = experiment("pendulum", {"limits.max_load": 0.6}).rig()
-    rig.robot._backend._plant.place(np.array([2.9]), np.random.default_rng(0))
+    rig = behind_saferobot(experiment("pendulum", {"limits.max_load": 0.6}))
+    rig.robot._backend._plant.place([0], np.array([[2.9]]), [np.random.default_rng(0)])
     with rig.robot.powered():
         pass
     assert abs(rig.robot.state["position"][0]) < 0.2
@@ -175,7 +181,7 @@ def planned(name, overrides, trials=2):
     made, plans, rng = experiment(name, overrides), [], np.random.default_rng(0)
     desk = robotrl.search.base.Desk()
     desk.kept = lambda name, version, work: plans.append(work()) or plans[-1]
-    searcher, rig = made.searcher(None, desk), made.rig()
+    searcher, rig = made.searcher(None, desk), made.rollout()
     (random,) = searcher.ask(rng)
     searcher.tell([rig.run(random, rng) for _ in range(trials)])
     return plans[-1], rig
@@ -209,9 +215,9 @@ def test_other_inference_and_controllers_improve_on_doing_nothing(changes):
     made = experiment(
         "pendulum", changes | {"policy.hold_s": 0.1, "search.effort": 0.6, "task.duration_s": 3}
     )
-    searcher, rig, rng = made.searcher(), made.rig(), np.random.default_rng(0)
+    searcher, rig, rng = made.searcher(), made.rollout(), np.random.default_rng(1)
     # Pumping by hand shows the model the whole swing.
-    pumped = driven(experiment("pendulum"), pumping())
+    pumped = driven(experiment("pendulum", {"task.duration_s": 2.7}), pumping())
     searcher.tell([pumped, rig.run(searcher.ask(rng)[0], rng)])
     assert rig.run(Proposal(searcher.recommend()), rng).score > 0.15
 

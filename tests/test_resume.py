@@ -15,7 +15,7 @@ from robotrl import InputError, MeasurementFailed, RobotFault
 from robotrl.runs.folder import RunWriter
 from robotrl.search.cma_es import CmaEs
 from robotrl.tasks.walk import Walk
-from robotrl_sim.backend import SimBackend
+from robotrl_sim.backend import SimBatch
 
 TRAIN = ["train", "crawler", "--trials", "30", "--out", "run", *flags(QUICK)]
 
@@ -128,7 +128,8 @@ def test_a_measurement_is_repeated_at_most_three_times(monkeypatch):
 
 
 def test_a_robot_fault_ends_the_run_resumably(monkeypatch):
-    failing(monkeypatch, SimBackend, "step", RobotFault("cable"), {500})
+    calls = iter(range(10**6))
+    monkeypatch.setattr(SimBatch, "faults", lambda _: {1: RobotFault("cable")} if next(calls) == 150 else {})
     with pytest.raises(RobotFault, match="cable"):
         train(trials=10)
     assert [(r["ending"], r["score"]) for r in results("run")][-1] == ("fault", None)

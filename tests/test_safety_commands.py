@@ -41,7 +41,7 @@ def test_positions_stay_in_range_and_under_speed(actions, speed, start):
     settings = LimitsSection(max_speed_rad_s=speed, position_rad={"shoulder": (-0.9, 0.2)})
     sent = drive(SPEC, settings, actions, start)
     assert np.all((sent >= [-0.9, 0.0]) & (sent <= [0.2, 2.4]))
-    free_speed = np.pi / 3 / 0.17
+    free_speed = np.pi / 3 / 0.14
     assert abs(np.diff([start, *sent], axis=0)).max() <= min(speed, free_speed) * 0.02 + 1e-12
 
 
@@ -96,6 +96,6 @@ def test_defaults_are_the_data_sheets_and_cannot_be_loosened():
     loose = {"limits.max_speed_rad_s": 50, "limits.max_temperature_c": 99, "limits.max_voltage_v": 12}
     for overrides in ({}, loose):
         made = experiment("quadruped-gait", overrides)
-        assert made.limits.speed_rad_s == pytest.approx(np.full(12, np.pi / 3 / 0.238), rel=1e-3)
-        assert (made.limits.stop_c, made.limits.voltage_v) == (65, (6.0, 7.4))
+        assert made.limits.speed_rad_s == pytest.approx(np.full(12, 52 * np.pi / 30), rel=1e-3)
+        assert (made.limits.stop_c, made.limits.voltage_v) == (65, (4.0, 7.4))
         assert len(made.notes) == len(overrides)

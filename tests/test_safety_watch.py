@@ -9,7 +9,7 @@ import pytest
 from helpers import FakeBackend, Script, experiment
 from robotrl import Ending, Proposal
 from robotrl.core.errors import RobotFault, SafetyStop
-from robotrl.runs.rollout import Rig
+from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.robot import SafeRobot
 
 MADE = experiment("quadruped-gait")
@@ -92,7 +92,7 @@ def test_a_stall_that_clears_is_parked_not_dropped():
     ("channel", "value", "words"),
     [
         ("temperature", 66, "temperature: rr_knee"),
-        ("voltage", 5.0, "voltage: rr_knee has 5.0 V"),
+        ("voltage", 3.5, "voltage: rr_knee has 3.5 V"),
         ("voltage", 8.4, "voltage"),
         ("position", np.nan, "stale: no position reading from rr_knee"),
         ("tilt", np.nan, "stale: no tilt"),
@@ -159,7 +159,7 @@ def test_heat_pauses_the_search_which_then_goes_on():
 @pytest.mark.parametrize(
     ("channel", "value", "words"),
     [
-        ("voltage", 4.9, "USB power"),
+        ("voltage", 3.5, "USB power"),
         ("voltage", 12.0, "12.0 V"),
         ("position", 3.0, "by hand"),
         ("tilt", 1.0, "upright"),
@@ -201,7 +201,7 @@ def test_a_second_signal_releases_at_once():
 
 def test_a_signal_during_parking_keeps_the_finished_trial():
     robot, backend = robot_with(signal_at(signal.SIGTERM, 240))
-    episode = Rig(robot, MADE.task, MADE.policy).run(
+    episode = RobotRollout(robot, MADE.task, MADE.policy).run(
         Proposal(MADE.policy.parameters.start), np.random.default_rng(0)
     )
     assert episode.ending is Ending.FINISHED
@@ -227,7 +227,7 @@ def test_an_error_in_the_backend_still_releases():
 def test_a_stop_scores_below_any_finish_and_later_is_better():
     def score(step):
         robot, _ = robot_with(reading("tilt", 1.0, lambda now: now > step))
-        return Rig(robot, MADE.task, MADE.policy).run(
+        return RobotRollout(robot, MADE.task, MADE.policy).run(
             Proposal(MADE.policy.parameters.start), np.random.default_rng(0)
         )
 
@@ -240,7 +240,7 @@ def test_a_stop_scores_below_any_finish_and_later_is_better():
 def test_a_trace_keeps_requested_applied_and_noise_apart():
     robot, _ = robot_with()
     proposal = Proposal(MADE.policy.parameters.start, noise_std=0.2)
-    trace = Rig(robot, MADE.task, MADE.policy).run(proposal, np.random.default_rng(0)).trace
+    trace = RobotRollout(robot, MADE.task, MADE.policy).run(proposal, np.random.default_rng(0)).trace
     act = MADE.policy.controller(proposal.params).act
     assert np.allclose(trace.requested - trace.noise, [act(step * 0.02, None) for step in range(200)])
     assert trace.noise.std() == pytest.approx(0.2, rel=0.1)

@@ -88,8 +88,8 @@ def test_transfer_falls_back_toward_the_untrained_policy_when_the_trained_one_st
 def test_one_trial_in_another_engine_shows_which_knee_is_weak():
     short = {"task.duration_s": 2}
     hidden = {"simulation.engine": "mujoco", "simulation.joints.rl_knee.strength": 0.3}
-    rig = experiment("quadruped-gait", short | hidden).rig()
-    with rig.robot:
+    rig = experiment("quadruped-gait", short | hidden).rollout()
+    with rig:
         trial = rig.run(Proposal(rig.policy.parameters.start), np.random.default_rng(0))
     fitted = experiment("quadruped-gait", short).twin(Script()).fit(trial)
     strengths = {name: joint["strength"] for name, joint in fitted["joints"].items()}

@@ -5,13 +5,13 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pybullet
 import pybullet_data
 import pytest
 
 import robotrl
 from helpers import QUICK, experiment, trial
 from robotrl import Ending, InputError
-from robotrl_sim.engine import connect
 from urdfs import inertial, quadruped
 
 DATA = Path(pybullet_data.getDataPath())
@@ -172,7 +172,7 @@ def test_windows_files_give_the_clean_robot(encoding):
 def test_kinematics_and_mass_agree_with_pybullets_own_reading_of_the_file():
     model = experiment("quadruped-gait", {"robot.urdf": DATA / "a1/a1.urdf", "robot.servo": None}).model
     angles = model.angles(np.random.default_rng(0).uniform(*model.ranges))
-    bullet, world = connect()
+    bullet, world = pybullet, pybullet.connect(pybullet.DIRECT)
     robot = bullet.loadURDF(str(DATA / "a1/a1.urdf"), physicsClientId=world)
     joints = range(bullet.getNumJoints(robot, world))
     for joint in joints:

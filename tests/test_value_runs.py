@@ -36,7 +36,7 @@ def test_moves_stay_on_the_grid_and_take_one_joint_one_level():
 
 def test_a_terminal_state_ends_the_return_and_a_step_cap_does_not():
     made = experiment("gridworld", {"task.steps": 12})
-    rig = made.rig()
+    rig = made.rollout()
     episodes = [
         rig.run(Proposal(made.policy.parameters.start), np.random.default_rng(seed)) for seed in range(30)
     ]
@@ -48,7 +48,7 @@ def test_a_terminal_state_ends_the_return_and_a_step_cap_does_not():
 
 def test_an_option_is_discounted_by_its_duration():
     made = experiment("four-rooms")
-    episode = made.rig().run(Proposal(made.policy.parameters.start), np.random.default_rng(1))
+    episode = made.rollout().run(Proposal(made.policy.parameters.start), np.random.default_rng(1))
     chosen, implied = moves_of(episode, made.policy.choices, 0.9)
     assert chosen.seconds.max() > 5 and set(implied.choice) > {0, 1, 2, 3} & set(implied.choice)
     assert chosen.discount[:-1] == pytest.approx(0.9 ** chosen.seconds[:-1])
@@ -59,7 +59,7 @@ def test_a_choice_that_ends_in_a_safety_stop_is_avoided():
         experiment("crawler-q", {"limits.max_tilt_deg": 6, "task.duration_s": 4, "robot.control_hz": 20}),
         np.random.default_rng(0),
     )
-    searcher, rig = made.searcher(), made.rig()
+    searcher, rig = made.searcher(), made.rollout()
     episodes = [rig.run(searcher.ask(rng)[0], rng) for _ in range(8)]
     searcher.tell(episodes)
     weights, scaling = made.policy.split(searcher.recommend())

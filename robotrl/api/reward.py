@@ -1,7 +1,6 @@
 """Learn what to reward from demonstrations, in simulation."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -128,9 +127,9 @@ def _results(run: RunFolder) -> list[Trace]:
 
 
 def _started(experiment: Experiment) -> list[Trace]:
-    with closing(experiment.rig()) as rig:
+    with experiment.rollout() as rollout:
         episodes = [
-            rig.run(Proposal(experiment.policy.parameters.start), np.random.default_rng(n))
+            rollout.run(Proposal(experiment.policy.parameters.start), np.random.default_rng(n))
             for n in range(_REPLAYS)
         ]
     if not (traces := [episode.trace for episode in episodes if episode.trace]):

@@ -58,9 +58,8 @@ class Venue:
             return simulated_executor(experiment, self.workers, self.scheduler, self.progress)
         self.progress.say(describe_files(experiment.files_read()))
         with ExitStack() as stack:
-            rig = with_a_robot(experiment).rig(self.progress, self.port)
-            stack.callback(rig.robot.close)
-            executor = AttendedExecutor(rig, Consent(self.progress, self.yes), first, learnt_at_v)
+            rollout = stack.enter_context(with_a_robot(experiment).on_robot(self.port, self.progress))
+            executor = AttendedExecutor(rollout, Consent(self.progress, self.yes), first, learnt_at_v)
             if ask_now:
                 executor.confirm()
             stack.pop_all()

@@ -19,7 +19,7 @@ from robotrl_drivers.virtual.faults import inject
 from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
 from robotrl_drivers.virtual.robot import VirtualRobot
 from robotrl_drivers.virtual.terminal import Terminals
-from robotrl_sim.plant import SimulatedPlant
+from robotrl_sim.one_plant import OnePlant
 
 __all__ = ["Emulation", "private_folder"]
 
@@ -38,7 +38,7 @@ class Emulation:
     ) -> None:
         """The robot is as `config` says. The config that is written for it says what `told` does."""
         _, baud, _ = wiring(config.hardware.model_copy(update={"ids": {}}), model)
-        plant = SimulatedPlant(model, config.simulation, 1 / config.robot.control_hz)
+        plant = OnePlant(model, config.simulation, 1 / config.robot.control_hz)
         self.robot = VirtualRobot(model, plant, baud, _flipped(quirks), config.search.seed)
         self._terminals = terminals = None if in_process else Terminals(self.robot)
         self.port = terminals.port if terminals else VirtualConnection(self.robot)

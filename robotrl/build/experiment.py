@@ -15,10 +15,10 @@ from robotrl.core.errors import InputError
 from robotrl.core.operator import Operator
 from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Json
+from robotrl.env.games import OneGame
 from robotrl.policies.base import Policy
 from robotrl.policies.values.policy import Values
-from robotrl.runs.executors import Runner
-from robotrl.runs.games import GameRig
+from robotrl.rollout.loop import Rollout
 from robotrl.runs.records import Header
 from robotrl.search.base import Desk, Problem, Searcher
 from robotrl.tasks.base import Task
@@ -44,8 +44,8 @@ class Experiment(ABC):
         self._searcher = searcher_class(config)
 
     @abstractmethod
-    def rig(self, operator: Operator | None = None) -> Runner:
-        """The caller closes it."""
+    def rollout(self) -> Rollout:
+        """In simulation. The caller closes it."""
 
     def searcher(self, operator: Operator | None = None, desk: Desk | None = None) -> Searcher:
         """A new searcher that has been told nothing."""
@@ -181,7 +181,7 @@ class Experiment(ABC):
         return {"period_s": (period.low, longest_s)}
 
     def _require_sensors(self, needs: frozenset[str], key: str) -> None:
-        if missing := sorted(set(needs) - self.spec.sensors):
+        if missing := sorted(set(needs) - self.task.spec.sensors):
             cure = (
                 "add a sensor under hardware.sensors"
                 if self.on_port
@@ -202,8 +202,8 @@ class GameExperiment(Experiment):
         self.spec, self.ran_on = self.task.spec, f"simulation ({config.task.name})"
         self._choose_policy(self.spec, stored)
 
-    def rig(self, operator: Operator | None = None) -> GameRig:
-        return GameRig(self._game, self.policy)
+    def rollout(self) -> Rollout:
+        return Rollout(lambda _: OneGame(self._game), self.task, self.policy)
 
 
 def searcher_class(config: Config) -> type[Searcher]:

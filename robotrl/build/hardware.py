@@ -20,6 +20,16 @@ from robotrl_drivers.connection import Connection
 from robotrl_drivers.sensors.frozen import FrozenTilt
 
 Port = str | Path | Connection  # a serial port's name, or a virtual robot in this process
+_VIRTUAL_CHANNELS = {
+    "voltage",
+    "tilt",
+    "gravity",
+    "location",
+    "heading",
+    "ball",
+    "passive_position",
+    "passive_velocity",
+}
 
 
 def connect(port: Port) -> Connection:
@@ -103,6 +113,15 @@ class Hardware:
         )
         backend.frozen = FrozenTilt(*self._imu) if self._imu else None
         return backend
+
+
+def sensed_channels(config: Config, model: RobotModel) -> set[str]:
+    """What the real robot measures: by its servos, and by the config's sensors or else a virtual robot's."""
+    bus, folder = model.joints[0].servo.bus, Path(config.imports or ".")
+    channels = set(SERVOS[bus].CHANNELS if bus else JOINT_CHANNELS)
+    for index, entry in enumerate(config.hardware.sensors):
+        channels |= _sensor(entry, model, folder, f"hardware.sensors.{index}").channels.keys()
+    return channels if config.hardware.sensors else channels | _VIRTUAL_CHANNELS
 
 
 def _sensor(entry: SensorEntry, model: RobotModel, folder: Path, key: str) -> Sensor:

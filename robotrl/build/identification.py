@@ -1,7 +1,6 @@
 """Fit the simulator to an assembled robot, or the servo model to bench logs."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,11 +13,12 @@ from robotrl.core.episode import Ending, Episode, Proposal
 from robotrl.core.errors import InputError, RobotFault
 from robotrl.core.sections import SimulationSection, Spreads
 from robotrl.core.types import Json
+from robotrl.rollout.loop import RobotRollout
 from robotrl.runs.attended import AttendedExecutor, Consent
-from robotrl.runs.excitation import SWEEP_S, Excitation, Unscored
+from robotrl.runs.excitation import SWEEP_S, Excitation
 from robotrl.runs.executors import Job
 from robotrl.runs.matching import OF_A_SERVO, OF_THE_ROBOT, Match, difference, noiseless
-from robotrl.tasks.base import TaskOptions
+from robotrl.tasks.base import TaskOptions, Unscored
 from robotrl_sim.bench_fit import error_rad, fit
 from robotrl_sim.bench_logs import read_log
 
@@ -68,18 +68,17 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent) ->
     # Nobody is asked how far a robot walked that swayed on the spot.
     assert experiment.hardware
     experiment.hardware.sensors = [sensor for sensor in experiment.hardware.sensors if sensor.channels]
-    rig = experiment.rig(consent.operator, port)
-    with closing(rig.robot):
-        rig = replace(
-            rig, task=Unscored(rig.robot.spec, sweep), policy=Excitation(rig.robot.spec, Excitation.Options())
+    task, policy = Unscored(experiment.spec, sweep), Excitation(experiment.spec, Excitation.Options())
+    with experiment.on_robot(port, consent.operator) as own:
+        executor = AttendedExecutor(
+            RobotRollout(own.robot, task, policy), consent, policy.parameters.start, None
         )
-        executor = AttendedExecutor(rig, consent, rig.policy.parameters.start, None)
         episodes = _sweeps(executor)
     consent.operator.say("Fitting the simulator. The robot may be switched off.")
     experiment.supply_v = executor.supply_v and float(
         np.clip(executor.supply_v, *experiment.limits.voltage_v)
     )
-    twin = experiment.twin(consent.operator, rig.task)
+    twin = experiment.twin(consent.operator, task)
     spec, settings = twin.task.spec, twin.settings
     twin = replace(twin, policy=Excitation(spec, Excitation.Options()))
     *fitted, held = episodes

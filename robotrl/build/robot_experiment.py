@@ -4,26 +4,25 @@ import math
 from dataclasses import replace
 
 from robotrl.build.experiment import Experiment, GameExperiment, is_game, task_class
-from robotrl.build.hardware import Hardware, Port
+from robotrl.build.hardware import Hardware, Port, sensed_channels
 from robotrl.build.twin import Twin
 from robotrl.config.schema import Config
 from robotrl.core.errors import InputError
 from robotrl.core.operator import Operator
 from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Json
+from robotrl.env.simulated import SimulatedRobots
+from robotrl.rollout.loop import RobotRollout, Rollout
 from robotrl.runs.records import Header
-from robotrl.runs.rollout import Rig
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, LimitsSection, derive_limits, relevant
 from robotrl.safety.robot import SafeRobot
 from robotrl.search.base import Problem
 from robotrl.tasks.base import Task
 from robotrl_drivers.calibration import read_calibration
-from robotrl_sim.backend import SimBackend
+from robotrl_sim.backend import SimBatch
 from robotrl_sim.models import ServoUnknown, corrected, load_model
-from robotrl_sim.mujoco_world import load_mujoco
-from robotrl_sim.plant import full_layout
-from robotrl_sim.rotors import physics_step_s
-from robotrl_sim.variation import as_built
+from robotrl_sim.plant import engine_class, physics_step_s
+from robotrl_sim.scene.sensors import full_layout
 
 __all__ = [
     "ANY_SUPPLY",
@@ -64,9 +63,9 @@ class RobotExperiment(Experiment):
             self.spec = RobotSpec(self.model, 1 / config.robot.control_hz, full_layout(self.model))
             self.ran_on = f"simulation ({config.simulation.engine})"
             self.limits = derive_limits(settings, self.spec)
-            self.supply_v = config.simulation.supply_v or self.model.joints[0].servo.nominal_v
+            self.supply_v = config.simulation.supply_v or self.model.supply_v
         kind, options = task_class(config)
-        self.task = kind(self.spec, options)
+        self.task = kind(_steered(self.spec, kind), options)
         self._require_sensors(self.task.needs, "task.name")
         if not hasattr(self.task, "worst"):
             raise InputError(
@@ -74,7 +73,7 @@ class RobotExperiment(Experiment):
             )
         self.task.weighed()
         self._choose_policy(
-            replace(self.spec, commands=self.limits.commands(self.model), view=self.task.view), stored
+            replace(self.task.spec, commands=self.limits.commands(self.model), view=self.task.view), stored
         )
         self._refuse_mismatch()
         if self.supply_v:
@@ -93,8 +92,8 @@ class RobotExperiment(Experiment):
     def twin(self, operator: Operator, task: Task | None = None) -> Twin:
         """This experiment in simulation, on the robot's supply and within its ranges."""
         spec, task = RobotSpec(self.model, self.spec.period_s, full_layout(self.model)), task or self.task
-        task = type(task)(spec, task.options).weighed()
-        if missing := sorted(task.needs - spec.sensors):
+        task = type(task)(_steered(spec, type(task)), task.options).weighed()
+        if missing := sorted(task.needs - task.spec.sensors):
             raise InputError(
                 f"this needs a simulator, which cannot measure {', '.join(missing)}", "search.method"
             )
@@ -104,20 +103,26 @@ class RobotExperiment(Experiment):
         supply = {"supply_v": self.supply_v} if self.supply_v else {}
         return Twin(task, self.policy, limits, self.config.simulation.model_copy(update=supply), operator)
 
-    def rig(self, operator: Operator | None = None, port: Port | None = None) -> Rig:
-        """Open the backend, behind its limits. The caller closes the robot."""
-        if self.hardware:
-            assert operator and port
-            robot = SafeRobot(
-                self.hardware.open(port, operator),
-                self.limits,
-                operator,
-                True,
-                self.config.hardware.reset == "auto",
-            )
-        else:
-            robot = SafeRobot(SimBackend(self.spec, self.config.simulation), self.limits, operator)
-        return Rig(robot, self.task, self.policy)
+    def rollout(self) -> Rollout:
+        settings = self.config.simulation
+
+        def robots(size: int) -> SimulatedRobots:
+            return SimulatedRobots(SimBatch(self.spec, settings, size), self.limits)
+
+        return Rollout(robots, self.task, self.policy, engine_class(settings).MOST_ROBOTS)
+
+    def on_robot(self, port: Port, operator: Operator) -> RobotRollout:
+        """Open the real robot, behind its limits. The caller closes it."""
+        assert self.hardware
+        backend = self.hardware.open(port, operator)
+        robot = SafeRobot(backend, self.limits, operator, True, self.config.hardware.reset == "auto")
+        return RobotRollout(robot, self.task, self.policy)
+
+    def sensed_channels(self) -> list[str]:
+        """Those that both the simulated robot and the real one give, in the same order for both."""
+        real = sensed_channels(self.config, self.model) | {"command"}
+        both = [*full_layout(self.model).sizes, "command"]
+        return [channel for channel in both if channel in real and channel in self.task.spec.layout]
 
     def resolved(self) -> Json:
         return super().resolved() | {"limits": self.limits.settings.model_dump(mode="json")}
@@ -159,12 +164,15 @@ class RobotExperiment(Experiment):
 
     def _audit_simulation(self, supply_v: float) -> None:
         limits = self.limits
-        physics_step_s(as_built(self.model, self.config.simulation)[0], self.spec.period_s)
-        if self.config.simulation.engine == "mujoco":
-            load_mujoco()
+        physics_step_s(self.model, self.config.simulation, self.spec.period_s)
         if not limits.voltage_v[0] <= supply_v <= limits.voltage_v[1]:
             raise InputError(
                 f"{supply_v:g} V is outside the {limits.voltage_v[0]:g}–{limits.voltage_v[1]:g} V allowed "
                 "for these servos; set a supply within that",
                 "simulation.supply_v",
             )
+
+
+def _steered(spec: RobotSpec, task: type[Task]) -> RobotSpec:
+    """The robot as its task and policy see it."""
+    return replace(spec, layout=spec.layout.extended({"command": 3})) if task.steered else spec

@@ -11,15 +11,17 @@ import numpy as np
 from robotrl.core.episode import Ending, Episode, Proposal
 from robotrl.core.operator import Operator
 from robotrl.core.sections import SimulationSection
+from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Json, Rng
 from robotrl.policies.base import Policy
+from robotrl.rollout.loop import RobotRollout
 from robotrl.runs.first_fit import first_fit
 from robotrl.runs.matching import Match, Matcher
-from robotrl.runs.rollout import Rig
 from robotrl.safety.limits import Limits
 from robotrl.safety.robot import SafeRobot
 from robotrl.tasks.base import Task
 from robotrl_sim.backend import SimBackend
+from robotrl_sim.scene.sensors import full_layout
 
 _WEAK = 0.6
 
@@ -36,7 +38,7 @@ class Twin:
 
     def run(self, proposal: Proposal, rng: Rng) -> Episode:
         """A trial that the simulator could not score counts as one that it would not let through."""
-        episode = self._rig(self._backend, self.limits).run(proposal, rng)
+        episode = self._rollout(self._backend, self.limits).run(proposal, rng)
         if episode.score is None:
             return replace(episode, ending=Ending.STOPPED, score=self.task.stopped_score(0))
         return episode
@@ -44,8 +46,8 @@ class Twin:
     def replay(self, settings: SimulationSection, proposals: Sequence[Proposal]) -> list[Episode]:
         """No limit ends a replay: one that is cut short would say nothing about the rest of the trial."""
         limits = replace(self.limits, watched=frozenset())
-        with closing(SimBackend(self.task.spec, settings)) as backend:
-            return [self._rig(backend, limits).run(each, np.random.default_rng(0)) for each in proposals]
+        with closing(SimBackend(self._spec, settings)) as backend:
+            return [self._rollout(backend, limits).run(each, np.random.default_rng(0)) for each in proposals]
 
     def match(self, episodes: Sequence[Episode], figures: Sequence[str], rounds: int) -> Match:
         proposals = [episode.proposal for episode in episodes]
@@ -67,13 +69,17 @@ class Twin:
                 self.operator.say(f"{name} acts as if it had {joint.strength:.0%} of its strength.")
         return replace(self, settings=fitted)
 
+    @property
+    def _spec(self) -> RobotSpec:
+        return replace(self.task.spec, layout=full_layout(self.task.spec.model))
+
     @cached_property
     def _backend(self) -> SimBackend:
         """Loading a world costs half as much as a trial in it."""
-        backend = SimBackend(self.task.spec, self.settings)
+        backend = SimBackend(self._spec, self.settings)
         weakref.finalize(self, backend.close)
         return backend
 
-    def _rig(self, backend: SimBackend, limits: Limits) -> Rig:
+    def _rollout(self, backend: SimBackend, limits: Limits) -> RobotRollout:
         # A SafeRobot latches a fault, so each trial has its own.
-        return Rig(SafeRobot(backend, limits), self.task, self.policy)
+        return RobotRollout(SafeRobot(backend, limits), self.task, self.policy)

@@ -8,8 +8,9 @@ from robotrl.build.robot_experiment import build
 from robotrl.config.schema import Config
 from robotrl.core.errors import InputError
 from robotrl.core.operator import Operator
+from robotrl.rollout.loop import Rollout
 from robotrl.runs.cluster import ClusterExecutor
-from robotrl.runs.executors import Executor, LocalExecutor, PoolExecutor, Runner
+from robotrl.runs.executors import Executor, LocalExecutor, PoolExecutor
 from robotrl.runs.records import Header
 
 MAX_WORKERS = 256
@@ -17,13 +18,13 @@ MAX_WORKERS = 256
 
 @dataclass(frozen=True)
 class Recipe:
-    """Makes the rig in another process. The header holds the whole robot, so no URDF or mesh need be there."""
+    """Makes the rollout in another process. The header holds the whole robot, so no URDF or mesh need be there."""
 
     config: Config
     header: Header
 
-    def __call__(self) -> Runner:
-        return build(self.config, self.header).rig()
+    def __call__(self) -> Rollout:
+        return build(self.config, self.header).rollout()
 
 
 def simulated_executor(
@@ -31,7 +32,10 @@ def simulated_executor(
 ) -> Executor:
     if not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"--workers must be from 1 to {MAX_WORKERS}")
+    rollout = experiment.rollout()
     if workers == 1 and not scheduler:
-        return LocalExecutor(experiment.rig(operator))
+        return LocalExecutor(rollout)
     recipe = Recipe(experiment.config, experiment.header(Path(), (), None))
-    return ClusterExecutor(recipe, scheduler, operator) if scheduler else PoolExecutor(recipe, workers)
+    if scheduler:
+        return ClusterExecutor(recipe, scheduler, operator, rollout.capacity)
+    return PoolExecutor(recipe, workers, rollout.capacity)

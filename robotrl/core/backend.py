@@ -1,10 +1,12 @@
 """The one interface to a robot, simulated or real. Only SafeRobot calls it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from robotrl.core.errors import RobotFault
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
+from robotrl.core.state import State, States
 from robotrl.core.types import Array, Rng
 
 
@@ -42,3 +44,25 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Release, and free the engine or port. Safe to call again."""
+
+
+class BatchBackend(Protocol):
+    """Simulated robots that step together. Arrays have a row for each."""
+
+    spec: RobotSpec
+    size: int
+    temperature_c: float  # that the servos are set to have
+
+    def begin(
+        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: float
+    ) -> None:
+        """Set these robots down, armed and at rest at their poses. Time stands still for the others."""
+
+    def step(self, rows: list[int], commands: Array) -> None:
+        """Hold the commands for one control period. A robot that is left out must begin again."""
+
+    def read(self) -> States: ...
+
+    def faults(self) -> dict[int, RobotFault]: ...
+
+    def close(self) -> None: ...

@@ -127,6 +127,25 @@ class Body:
             total += link.mass_kg if hinge.slides else float(turning)
         return total
 
+    def mass_matrix(self, angles: dict[str, float], axis_inertia: dict[str, float]) -> Array:
+        """For the free base's velocity and spin, then each hinge. `axis_inertia` adds to a link about its hinge."""
+        frames, size = self.frames(angles), 5 + len(self.links)
+        # Each link's velocity at the origin, and its spin, for each coordinate's speed.
+        twists, matrix = [np.eye(6, size)], np.zeros((size, size))
+        for index, (link, (turn, shift)) in enumerate(zip(self.links, frames, strict=True)):
+            inertia = turn @ link.inertia @ turn.T
+            if hinge := link.hinge:
+                axis, pivot = turn @ hinge.axis, turn @ hinge.pivot + shift
+                twists.append(twists[hinge.parent].copy())
+                twists[-1][:, 5 + index] = (
+                    (*axis, 0, 0, 0) if hinge.slides else (*np.cross(pivot, axis), *axis)
+                )
+                inertia += axis_inertia.get(hinge.name, 0.0) * np.outer(axis, axis)
+            spin = twists[index][3:]
+            speed = twists[index][:3] - cross_matrix(turn @ link.com + shift) @ spin
+            matrix += link.mass_kg * speed.T @ speed + spin.T @ inertia @ spin
+        return matrix
+
     def com(self, angles: dict[str, float]) -> Array:
         posed = zip(self.links, self.frames(angles), strict=True)
         return np.asarray(

@@ -47,6 +47,8 @@ class Trace:
 
     def resampled(self, channel: str, times: Array) -> Array:
         """A channel at the given times, with its gaps bridged. It is zero if it was never read."""
+        if times is self.times and np.isfinite(self[channel]).all():
+            return self[channel].copy()
         return _interpolate(self[channel], self.times, times)
 
     def held(self) -> Array:

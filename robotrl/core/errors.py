@@ -1,6 +1,6 @@
 """What can go wrong, sorted by who must act."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _LONGEST = 4000
@@ -27,10 +27,9 @@ class RobotFault(Exception):
 class SafetyStop(Exception):
     """A trial reached a limit. The trial ends and is scored; the run goes on."""
 
-    def __init__(self, limit: str, detail: str) -> None:
+    def __init__(self, limit: str, detail: str, joints: Sequence[int] = ()) -> None:
         super().__init__(limit, detail)
-        self.limit = limit
-        self.detail = detail
+        self.limit, self.detail, self.joints = limit, detail, list(joints)
 
     def __str__(self) -> str:
         return f"{self.limit}: {self.detail}"

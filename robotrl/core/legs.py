@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from robotrl.core.body import Body, Link, cross_matrix
+from robotrl.core.body import Body, Link
 from robotrl.core.errors import InputError
-from robotrl.core.types import Array
+from robotrl.core.types import Array, clip
 
 CORNERS = ("front left", "front right", "rear left", "rear right")
-_EYE = np.eye(3)
 
 
 @dataclass(frozen=True)
@@ -38,41 +37,59 @@ class Leg:
     def reach_m(self) -> float:
         return float(self.segments.sum())
 
-    @cached_property
-    def _crosses(self) -> list[tuple[Array, Array]]:
-        return [(cross, cross @ cross) for cross in map(cross_matrix, self.axes)]
-
     def locate(self, angles: Array) -> tuple[Array, Array]:
         """For poses (n, joints): the foot's positions (n, 3) and their Jacobians (n, 3, joints)."""
-        foot = np.tile(self.foot, (len(angles), 1))
-        jacobian = np.zeros((len(angles), 3, len(self.links)))
-        for joint in reversed(range(len(self.links))):
-            cross, square = self._crosses[joint]
-            angle = angles[:, joint, None, None]
-            turn = _EYE + np.sin(angle) * cross + (1 - np.cos(angle)) * square
-            arm = (turn @ (foot - self.pivots[joint])[..., None])[..., 0]
-            jacobian = turn @ jacobian
-            jacobian[..., joint] = arm @ cross.T
-            foot = self.pivots[joint] + arm
-        return foot, jacobian
+        foot, slopes = self._located(angles.T)
+        return foot.T, slopes.transpose(2, 0, 1)
 
     def solve(self, targets: Array, guess: Array, ranges: Array, rounds: int = 12) -> Array:
         """Joint angles that bring the foot nearest to each target (n, 3), by damped least squares.
 
         Two joints cannot meet three coordinates, so such a leg ignores the sideways one.
         """
-        weights = np.array([1.0, len(self.links) > 2, 1.0])
-        angles = np.broadcast_to(guess, (len(targets), len(self.links)))
+        count, used = len(self.links), slice(None, None, 1 if len(self.links) > 2 else 2)
+        # Poses run along the last axis: thousands of 3×3 matrices are quicker by their elements than by LAPACK.
+        goals, angles = targets.T[used].copy(), np.broadcast_to(guess, (len(targets), count)).T.copy()
         for _ in range(rounds):
-            foot, jacobian = self.locate(angles)
-            miss = ((targets - foot) * weights)[..., None]
-            rows = (jacobian * weights[:, None]).transpose(0, 2, 1)
+            foot, slopes = self._located(angles)
+            miss, slopes = goals - foot[used], slopes[used]
+            normal, step = (
+                (slopes[:, :, None] * slopes[:, None]).sum(axis=0),
+                (slopes * miss[:, None]).sum(axis=0),
+            )
             # Damping that grows with the miss keeps a far target from snapping the knee straight.
-            damping = (miss**2).sum(axis=1, keepdims=True) + (0.02 * self.reach_m) ** 2
-            normal = rows @ rows.transpose(0, 2, 1) + damping * np.eye(len(self.links))
-            step = np.linalg.solve(normal, rows @ miss)[..., 0]
-            angles = np.clip(angles + step, ranges[0], ranges[1])
-        return angles
+            normal[range(count), range(count)] += (miss * miss).sum(axis=0) + (0.02 * self.reach_m) ** 2
+            for joint in range(count):
+                shares = normal[:, joint] / normal[joint, joint]
+                shares[joint] -= 1 / normal[joint, joint]
+                normal, step = normal - shares[:, None] * normal[joint], step - shares * step[joint]
+            angles = clip(angles + step, ranges[0, :, None], ranges[1, :, None])
+        return angles.T
+
+    def _located(self, angles: Array) -> tuple[Array, Array]:
+        """For poses (joints, n): positions (3, n) and Jacobians (3, joints, n)."""
+        sines, falls = np.sin(angles), 1 - np.cos(angles)
+        # The foot, then its slope by each joint, are turned together from the last joint up to the hip.
+        found = np.zeros((3, 1 + len(self.links), angles.shape[1]))
+        found[:, -1] = self.foot[:, None]
+        for joint in reversed(range(len(self.links))):
+            axis, pivot, turned = self.axes[joint], self.pivots[joint, :, None], found[:, joint + 1 :]
+            found[:, -1] -= pivot
+            across = _cross(axis, turned)
+            turned += sines[joint] * across + falls[joint] * _cross(axis, across)
+            found[:, joint] = _cross(axis, found[:, -1])
+            found[:, -1] += pivot
+        return found[:, -1], found[:, :-1]
+
+
+def _cross(axis: Array, vectors: Array) -> Array:
+    """The vectors' parts run along their first dimension. Most axes have parts of zero, which cost nothing."""
+    product = np.zeros_like(vectors)
+    for index, part in enumerate(axis.tolist()):
+        if part:
+            product[index - 1] += part * vectors[index - 2]
+            product[index - 2] -= part * vectors[index - 1]
+    return product
 
 
 def find_legs(body: Body) -> list[Leg]:

@@ -30,6 +30,7 @@ class ServoFigures(Options):
     viscous_nm_s: NonNegativeFloat | None = None
     gain_per_rad: PositiveFloat | None = None
     backlash_rad: NonNegativeFloat | None = None
+    acceleration_rad_s2: NonNegativeFloat | None = None
     motor_friction: NonNegativeFloat | None = None
     load_friction: NonNegativeFloat | None = None
     stiction_nm: NonNegativeFloat | None = None

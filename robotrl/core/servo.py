@@ -4,6 +4,10 @@ import math
 from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, Literal
 
+import numpy as np
+
+from robotrl.core.types import Array
+
 Basis = Literal["identified", "data sheet", "estimated", "given"]
 Bus = Literal["feetech", "dynamixel", "pwm"]
 
@@ -30,6 +34,7 @@ class Servo:
     heat_rise_c: float  # the steady rise at the continuous current
     heat_time_s: float
     duty_per_gain: float = 0.0  # gain_per_rad for each count of the firmware's P gain; 0 if it has none
+    acceleration_rad_s2: float = 0.0  # at which its firmware ramps toward a goal; 0 for no ramp
     # A fit to bench logs gives these.
     motor_friction: float = 0.0  # friction for each N·m of the motor
     load_friction: float = 0.0  # and of the load
@@ -41,9 +46,9 @@ class Servo:
 
     @property
     def back_emf_nm_s(self) -> float:
-        """The motor's share of the torque lost for each rad/s. The rest of that line is viscous friction."""
-        slope = self.stall_torque_nm / self.free_speed_rad_s
-        return (slope - min(self.viscous_nm_s, slope / 2)) * self.geared
+        return float(
+            back_emf_nm_s(self.stall_torque_nm / self.free_speed_rad_s, self.viscous_nm_s, self.geared)
+        )
 
     @property
     def geared(self) -> bool:
@@ -77,6 +82,11 @@ class Servo:
         scaled = {name: getattr(self, name) * factor for name, factor in factors.items() if factor != 1}
         basis: dict[str, Basis] = dict.fromkeys(scaled, "estimated")
         return replace(self, basis=self.basis | basis, **scaled).given(figures)
+
+
+def back_emf_nm_s(slope: Array | float, viscous_nm_s: Array | float, geared: np.ndarray | bool) -> Array:
+    """The motor's share of the torque lost for each rad/s. The rest of that line is viscous friction."""
+    return np.asarray((slope - np.minimum(viscous_nm_s, slope / 2)) * geared)
 
 
 def tolerated_volts(least_v: float, most_v: float) -> tuple[float, float]:

@@ -62,6 +62,11 @@ class RobotModel:
         return np.array([joint.range_rad or (-math.inf, math.inf) for joint in self.joints]).T.copy()
 
     @property
+    def supply_v(self) -> float:
+        """The servos share one supply, so the lowest of their nominal voltages."""
+        return float(self.figure("nominal_v").min())
+
+    @property
     def usual_travel_m(self) -> float:
         """As far as it may go in a trial, unless the limits say."""
         return round(20 * self.reach_m, 2)
@@ -89,6 +94,10 @@ class RobotModel:
 
     def angles(self, pose: Array) -> dict[str, float]:
         return dict(zip(self.names, pose.tolist(), strict=True))
+
+    def named(self, poses: Array) -> dict[str, Array]:
+        """Each joint's angles in many poses."""
+        return dict(zip(self.names, poses.T, strict=True))
 
 
 @dataclass(frozen=True)

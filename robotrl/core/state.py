@@ -16,17 +16,21 @@ period is NaN: a backend never repeats an old one.
 | heading, height | 1 | rad, m |
 | ball | 3 | forward, left and up from the base's origin, m |
 | contact | feet | 1 on the ground, 0 off it |
+| command | 3 | the forward, leftward and turning speeds that a steered task asks for, m/s and rad/s |
 | location_age, heading_age, ball_age | 1 | s by which a camera's reading is older than its State |
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from robotrl.core.types import Array
 
 JOINT_CHANNELS = ("position", "velocity", "load", "current", "voltage", "temperature")
-BODY_CHANNELS = {"tilt": 2, "location": 2, "heading": 1, "height": 1}
-SIZES = BODY_CHANNELS | {"ball": 3, "gyro": 3, "gravity": 3}
+BODY_CHANNELS = {"tilt": 2, "location": 2, "heading": 1, "height": 1, "gyro": 3, "gravity": 3}
+SIZES = BODY_CHANNELS | {"ball": 3, "command": 3}
 SENSOR_SLACK_M = 0.03  # how far a sound location reading may be out
 
 
@@ -41,6 +45,9 @@ class Layout:
             self.slices[name] = slice(self.size, self.size + size)
             self.size += size
 
+    def extended(self, sizes: Mapping[str, int]) -> "Layout":
+        return Layout(self.sizes | dict(sizes), own_north=not self.has_pose)
+
     def __contains__(self, channel: str) -> bool:
         return channel in self.slices
 
@@ -53,3 +60,31 @@ class State:
 
     def __getitem__(self, channel: str) -> Array:
         return self.values[self.layout.slices[channel]]
+
+
+@dataclass(frozen=True, slots=True)
+class States:
+    """A row for each robot of a batch, or for each step of a trial."""
+
+    times_s: Array
+    values: Array
+    layout: Layout
+
+    @classmethod
+    def of(cls, state: State) -> "States":
+        return cls(np.array([state.time_s]), state.values[None], state.layout)
+
+    def __getitem__(self, channel: str) -> Array:
+        return self.values[:, self.layout.slices[channel]]
+
+    def row(self, index: int) -> State:
+        return State(self.times_s.item(index), self.values[index], self.layout)
+
+
+class Transition(NamedTuple):
+    """A row for each step that was taken. `first` is its trial's start, and may be one row for all."""
+
+    first: States
+    before: States
+    after: States
+    applied: Array

@@ -10,8 +10,15 @@ Vec3 = tuple[float, float, float]
 Mat3 = tuple[Vec3, Vec3, Vec3]
 Json = dict[str, Any]
 Rng = np.random.Generator
+Rows = slice | list[int]  # some robots of a batch
 
+ALL = slice(None)
 GRAVITY_M_S2 = 9.81
+
+
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
+    """Several times quicker than `np.clip` on the small arrays of a control period."""
+    return np.minimum(np.maximum(values, low), high)
 
 
 def vec3(values: Any) -> Vec3:

@@ -1,22 +1,25 @@
 """What every policy offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from robotrl.core.episode import Proposal
 from robotrl.core.errors import InputError, suggest
 from robotrl.core.options import Interval, Options
 from robotrl.core.parameters import Parameter, Parameters
 from robotrl.core.spec import Command, RobotSpec
-from robotrl.core.state import State
+from robotrl.core.state import State, States
 from robotrl.core.types import Array, Json, Rng
 
 MAX_PARAMETERS = 100_000  # each is written to the journal in every round
 RAMP_S = 1.0  # gaits grow from standing to their full stride in this time
+_BLOCK = 50  # steps whose commands are worked out at once
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,27 @@ class Controller:
     start: Array  # the pose that the robot is homed to
     act: Callable[[float, State], Array]  # from seconds into the trial and readings, to a command
     decisions: Callable[[int, State], Array] | None = None  # from the steps taken and the last readings
+
+
+@dataclass(frozen=True)
+class Controllers:
+    """A policy with a row of parameters for each robot of a batch."""
+
+    starts: Array
+    act: Callable[[int, States, list[int]], Array]  # from the step, readings and the rows that still run
+    decisions: Sequence[Callable[[int, State], Array] | None] = ()
+
+    @classmethod
+    def of(cls, each: Sequence[Controller], period_s: float) -> "Controllers":
+        def act(step: int, states: States, rows: list[int]) -> Array:
+            given = np.array([each[row].act(step * period_s, states.row(row)) for row in rows], dtype=float)
+            if len(rows) == len(each):
+                return given
+            commands = np.zeros((len(each), *given.shape[1:]))
+            commands[rows] = given
+            return commands
+
+        return cls(np.array([c.start for c in each], dtype=float), act, [c.decisions for c in each])
 
 
 class PolicyOptions(Options):
@@ -39,6 +63,7 @@ class Policy(ABC):
     Options: ClassVar[type[PolicyOptions]] = PolicyOptions
     commands: ClassVar[tuple[Command, ...]] = ("position",)
     needs: frozenset[str] = frozenset()  # the sensors that it reads
+    side_by_side: ClassVar[bool] = False  # whether its controllers share no state, and so may run as a batch
     lasts_s: float = 0.0  # the length of a motion that must be played whole
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
@@ -75,11 +100,40 @@ class Policy(ABC):
         """The controller for a proposal whose `explore` is this amount."""
         return self.controller(params)
 
+    def controllers(self, proposals: Sequence[Proposal], rngs: Sequence[Rng]) -> Controllers:
+        each = [self.explorer(p.params, p.explore, rng) for p, rng in zip(proposals, rngs, strict=True)]
+        return Controllers.of(each, self.spec.period_s)
 
-def ramp(time_s: float) -> float:
+
+class OpenLoop(Policy):
+    """A motion that reads nothing, so that many robots' commands at many times are one piece of arithmetic."""
+
+    side_by_side = True
+
+    @abstractmethod
+    def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """For rows of parameters: the starting poses, and a function from times to (times, rows, joints)."""
+
+    def controller(self, params: Array) -> Controller:
+        starts, at = self.motions(params[None])
+        return Controller(starts[0], lambda time_s, _: at(np.array([time_s]))[0, 0])
+
+    def controllers(self, proposals: Sequence[Proposal], rngs: Sequence[Rng]) -> Controllers:
+        starts, at = self.motions(np.array([proposal.params for proposal in proposals]))
+
+        @lru_cache(1)
+        def block(number: int) -> Array:
+            return at(
+                self.spec.period_s * np.arange(number * _BLOCK, (number + 1) * _BLOCK, dtype=np.float64)
+            )
+
+        return Controllers(starts, lambda step, *_: block(step // _BLOCK)[step % _BLOCK])
+
+
+def ramp(time_s: Array | float) -> Array:
     """Rises smoothly from 0 to 1 over RAMP_S."""
-    share = min(time_s / RAMP_S, 1.0)
-    return share * share * (3 - 2 * share)
+    share = np.minimum(time_s / RAMP_S, 1.0)
+    return np.asarray(share * share * (3 - 2 * share))
 
 
 def _adjusted(declared: list[Parameter], options: PolicyOptions) -> Parameters:

@@ -89,6 +89,7 @@ def _indicators(view: View) -> View:
 
 class SquashedLinear(Policy):
     Options = FeedbackOptions
+    side_by_side = True
     commands = ("position", "effort", "action", "choice")
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:

@@ -5,7 +5,7 @@ Legs of two joints cannot move sideways, so they have no `front_y_m` or `rear_y_
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,15 @@ from robotrl.core.errors import InputError
 from robotrl.core.legs import find_legs
 from robotrl.core.parameters import Parameter
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
 from robotrl.core.types import GRAVITY_M_S2, Array
-from robotrl.policies.base import Controller, Policy, ramp, require_within
+from robotrl.policies.base import OpenLoop, ramp, require_within
 
 _SAMPLES = 64  # poses solved for each cycle
 # For each of CORNERS: which end it is at, which side (left is 1), and its phase.
 _LEGS = (("front", 1, 0.0), ("front", -1, 0.5), ("rear", 1, 0.5), ("rear", -1, 0.0))
 
 
-class HalfEllipse(Policy):
+class HalfEllipse(OpenLoop):
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         model = spec.model
         try:
@@ -74,36 +73,38 @@ class HalfEllipse(Policy):
         yield Parameter("period_s", "s", *(round(beat * share, 3) for share in (1.0, 0.4, 1.6)))
         yield Parameter("ground_share", "", 0.55, 0.35, 0.75)
 
-    def controller(self, params: Array) -> Controller:
-        p = self.parameters.named(params)
-        # Row 0 is the standing pose; the rest are one cycle, with its first pose again at the end.
-        table = np.tile(self._home, (_SAMPLES + 2, 1))
-        ranges = self.spec.model.ranges
+    def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
+        p, rows = dict(zip(self.parameters.names, params.T[..., None], strict=True)), np.arange(len(params))
+        # Pose 0 is the standing one; the rest are one cycle, with its first pose again at the end.
+        table = np.tile(self._home, (len(params), _SAMPLES + 2, 1))
+        ranges, phases = self.spec.model.ranges, np.linspace(0, 1, _SAMPLES + 1)
         for leg, joints, foot, (end, side, phase) in zip(
             self._legs, self._joints, self._feet, _LEGS, strict=True
         ):
             shift = (p[f"{end}_x_m"], side * p.get(f"{end}_y_m", 0.0), self._height - p[f"{end}_height_m"])
             stride = p["stride_m"] * (1 - side * p["skew"])
-            path = locus(
-                np.linspace(0, 1, _SAMPLES + 1) + phase, stride, p[f"{end}_lift_m"], p["ground_share"]
+            targets = np.repeat(foot + np.stack(np.broadcast_arrays(*shift), axis=-1), _SAMPLES + 2, axis=1)
+            targets[:, 1:] += locus(phases + phase, stride, p[f"{end}_lift_m"], p["ground_share"])
+            poses = leg.solve(targets.reshape(-1, 3), self._home[joints], ranges[:, joints], rounds=8)
+            table[..., joints] = poses.reshape(len(params), -1, len(joints))
+        stand = table[:, 0]
+        swing, slope = table[:, 1:] - table[:, :1], np.diff(table[:, 1:], axis=1)
+        rate = _SAMPLES / p["period_s"][:, 0]
+
+        def at(times: Array) -> Array:
+            whole, part = np.divmod(times[:, None] * rate % _SAMPLES, 1.0)
+            sample = rows, whole.astype(int)
+            return np.asarray(
+                stand + ramp(times)[:, None, None] * (swing[sample] + part[..., None] * slope[sample])
             )
-            targets = foot + shift + np.vstack([np.zeros(3), path])
-            table[:, joints] = leg.solve(targets, self._home[joints], ranges[:, joints], rounds=8)
-        stand = table[0]
-        swing, slope = table[1:] - stand, np.diff(table[1:], axis=0)
-        rate = _SAMPLES / p["period_s"]
 
-        def act(time_s: float, state: State) -> Array:
-            row, part = divmod(time_s * rate % _SAMPLES, 1.0)
-            return np.asarray(stand + ramp(time_s) * (swing[int(row)] + part * slope[int(row)]))
-
-        return Controller(stand, act)
+        return stand, at
 
 
-def locus(phase: Array, stride_m: float, lift_m: float, ground_share: float) -> Array:
-    """A foot's path (n, 3) about its centre: back along the ground, then forward over half an ellipse."""
+def locus(phase: Array, stride_m: Array | float, lift_m: Array | float, ground_share: Array | float) -> Array:
+    """A foot's path (…, 3) about its centre: back along the ground, then forward over half an ellipse."""
     phase = phase % 1.0
     grounded = phase < ground_share
     angle = math.pi * (phase - ground_share) / (1 - ground_share)
     x = stride_m * np.where(grounded, 0.5 - phase / ground_share, -0.5 * np.cos(angle))
-    return np.column_stack([x, np.zeros_like(x), np.where(grounded, 0.0, lift_m * np.sin(angle))])
+    return np.stack([x, np.zeros_like(x), np.where(grounded, 0.0, lift_m * np.sin(angle))], axis=-1)

@@ -25,6 +25,7 @@ class Linear(Policy):
     """Positions are taken from the working pose. A gain of 1 turns a typical reading into a typical command."""
 
     Options = LinearOptions
+    side_by_side = True
     commands = ("position", "effort")
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:

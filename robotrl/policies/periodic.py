@@ -1,19 +1,18 @@
 """Every joint follows a sine wave of one shared period. The first joint sets the phase."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from robotrl.core.parameters import Parameter
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
 from robotrl.core.types import Array
-from robotrl.policies.base import Controller, Policy, ramp, require_within
+from robotrl.policies.base import OpenLoop, ramp, require_within
 
 
-class Periodic(Policy):
+class Periodic(OpenLoop):
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         super().__init__(spec, options)
         require_within(self.parameters, "period_s", 0, math.inf)
@@ -29,16 +28,17 @@ class Periodic(Policy):
             if index:
                 yield Parameter(f"{joint.name}_lag", "cycles", 0.25, -0.25, 0.75)
 
-    def controller(self, params: Array) -> Controller:
-        p = self.parameters.named(params)
+    def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
+        p, none = dict(zip(self.parameters.names, params.T, strict=True)), np.zeros(len(params))
         centre, swing, lag = (
-            np.array([p.get(f"{name}_{part}", 0.0) for name in self.spec.model.names])
+            np.column_stack([p.get(f"{name}_{part}", none) for name in self.spec.model.names])
             for part in ("centre_rad", "swing_rad", "lag")
         )
 
-        def act(time_s: float, state: State) -> Array:
+        def at(times: Array) -> Array:
+            times = times[:, None, None]
             return np.asarray(
-                centre + ramp(time_s) * swing * np.sin(math.tau * (time_s / p["period_s"] - lag))
+                centre + ramp(times) * swing * np.sin(math.tau * (times / p["period_s"][:, None] - lag))
             )
 
-        return Controller(centre, act)
+        return centre, at

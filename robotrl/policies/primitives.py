@@ -29,6 +29,8 @@ class PrimitiveOptions(PolicyOptions):
 
 
 class Primitive(Policy):
+    side_by_side = True
+
     def __init__(self, spec: RobotSpec, options: Any, stored: Json) -> None:
         self.shown = Demonstration(options.slow_down * np.array(stored["times"]), np.array(stored["angles"]))
         super().__init__(spec, options)

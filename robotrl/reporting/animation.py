@@ -4,13 +4,14 @@ import io
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import ConvexHull
 
 from robotrl.core.body import Shape, from_rpy
 from robotrl.core.episode import Trace
 from robotrl.core.spec import RobotModel
-from robotrl.core.state import Layout
+from robotrl.core.state import Layout, State
 from robotrl.core.types import Array, vec3
 
 SIZE = (640, 400)
@@ -44,11 +45,21 @@ def animate(model: RobotModel, trace: Trace) -> bytes:
 
 def still(model: RobotModel, pose: Array) -> bytes:
     """One pose as a PNG, seen from the robot's front right."""
-    none = np.zeros((0, len(pose)))
-    trace = Trace(Layout({"position": len(pose)}), np.zeros(1), pose[None], none, none, none, np.zeros(0))
-    data = io.BytesIO()
-    _draw(model, trace, trace.times, "forward is to the right")[0].save(data, "PNG")
+    data, posed = io.BytesIO(), _instant(State(0.0, np.zeros(0), Layout({})), pose)
+    _draw(model, posed, np.zeros(1), "forward is to the right")[0].save(data, "PNG")
     return data.getvalue()
+
+
+def frame(model: RobotModel, state: State, command: Array) -> NDArray[np.uint8]:
+    """One reading as rows of RGB pixels. The command stands for angles that are not measured."""
+    return np.array(_draw(model, _instant(state, command), np.zeros(1), " ")[0].convert("RGB"))
+
+
+def _instant(state: State, command: Array) -> Trace:
+    commands = command[None]
+    return Trace(
+        state.layout, np.arange(2.0), np.tile(state.values, (2, 1)), commands, commands, commands, np.zeros(1)
+    )
 
 
 def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = None) -> list[Image.Image]:
@@ -86,15 +97,15 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
         solids.append((faces.reshape(-1, 3) + ball[:, None], np.tile(normals, (len(times), 1, 1)), 2))
         ties = np.stack([model.toy.carried(model.body, angles)[0], ball], axis=1)
     images = []
-    for frame, time_s in enumerate(times):
-        camera = _Camera(np.array([*location[frame], focus]), span)
-        walked = f"   {math.dist(location[frame], location[0]):.2f} m" * ("location" in trace.layout)
+    for at, time_s in enumerate(times):
+        camera = _Camera(np.array([*location[at], focus]), span)
+        walked = f"   {math.dist(location[at], location[0]):.2f} m" * ("location" in trace.layout)
         camera.floor(caption or f"{time_s:.1f} s{walked}")
-        base = np.array([*location[frame], height[frame]])
-        for corners, normals, colour in sorted(solids, key=lambda s: s[0][frame].mean(axis=0) @ _TOWARD):
-            camera.solid((corners[frame] + base).reshape(-1, 3, 3), normals[frame], colour)
+        base = np.array([*location[at], height[at]])
+        for corners, normals, colour in sorted(solids, key=lambda s: s[0][at].mean(axis=0) @ _TOWARD):
+            camera.solid((corners[at] + base).reshape(-1, 3, 3), normals[at], colour)
         if ties is not None:
-            camera.line(ties[frame] + base)
+            camera.line(ties[at] + base)
         images.append(camera.image)
     return images
 

@@ -1,18 +1,19 @@
 """Trials on a real robot. Its first motion needs the operator's consent, and is a small one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from robotrl.core.episode import Episode
-from robotrl.core.errors import InputError, OutOfSight, RobotFault, SafetyStop
+from robotrl.core.errors import InputError, RobotFault, SafetyStop
 from robotrl.core.operator import NobodyThere, Operator
+from robotrl.core.state import State
 from robotrl.core.types import Array
+from robotrl.policies.base import Controller
+from robotrl.rollout.loop import RobotRollout, move
 from robotrl.runs.excitation import Excitation
 from robotrl.runs.executors import Job, LocalExecutor
-from robotrl.runs.rollout import Rig
 
 FIRST_SHARE = 0.3
 _FIRST_S = 2.0
@@ -37,13 +38,15 @@ class Consent:
 
 
 class AttendedExecutor(LocalExecutor):
-    def __init__(self, rig: Rig, consent: Consent, first: Array, learnt_at_v: float | None) -> None:
+    def __init__(
+        self, rollout: RobotRollout, consent: Consent, first: Array, learnt_at_v: float | None
+    ) -> None:
         """`first` are the parameters of the first motion. `learnt_at_v` is the supply that they come from."""
-        super().__init__(rig)
-        self._attended = rig
+        super().__init__(rollout)
+        self._robot = robot = rollout.robot
         self._consent, self._confirmed = consent, False
         self._first: Array | None = first
-        state = rig.robot.inspect()
+        state = robot.inspect()
         if "voltage" in state.layout:
             self.supply_v = volts = round(float(np.median(state["voltage"])), 2)
             if learnt_at_v and abs(volts / learnt_at_v - 1) > _SUPPLY_TOLERANCE:
@@ -63,7 +66,7 @@ class AttendedExecutor(LocalExecutor):
         for episode in super().run(jobs):
             yield episode
             # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
-            self._attended.robot.raise_if_faulted()
+            self._robot.raise_if_faulted()
 
     def prepare(self) -> None:
         if not self._confirmed:
@@ -74,19 +77,24 @@ class AttendedExecutor(LocalExecutor):
             self._first = None
 
     def _move_a_little(self, params: Array) -> None:
-        robot, controller = self._attended.robot, self._attended.policy.controller(params)
+        robot, controller = self._robot, self._rollout.policy.controller(params)
         period_s = robot.spec.period_s
         still = controller.start * (robot.spec.model.command == "position")
         # A feedback policy may begin by doing nothing, which would show the operator nothing.
-        size = _SWAY * bool(self._attended.policy.needs)
+        size = _SWAY * bool(self._rollout.policy.needs)
         sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
         centre = sway.start * (robot.spec.model.command == "position")
+
+        def act(time_s: float, state: State) -> Array:
+            own, swayed = controller.act(time_s, state), sway.act(time_s, state)
+            return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
+
         try:
-            with robot.powered(), suppress(OutOfSight):
-                robot.home(controller.start)
-                for step in range(min(round(_FIRST_S / period_s), self._attended.task.steps)):
-                    own, swayed = (each.act(step * period_s, robot.state) for each in (controller, sway))
-                    robot.step(still + FIRST_SHARE * (own - still) + swayed - centre)
+            move(
+                robot,
+                Controller(controller.start, act),
+                min(round(_FIRST_S / period_s), self._rollout.task.steps),
+            )
         except SafetyStop as stop:
             raise RobotFault(
                 f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"

@@ -10,16 +10,20 @@ from typing import Any
 from robotrl.core.episode import Episode
 from robotrl.core.errors import InputError, RobotFault
 from robotrl.core.operator import Operator
-from robotrl.runs.executors import Executor, Job, Runner
+from robotrl.rollout.loop import Rollout
+from robotrl.runs.executors import Executor, Job, portions, run_jobs
 
 _CONNECT_S = 10
 # PyBullet is not thread-safe and holds the interpreter's lock anyway, so a worker's threads take turns.
 _turn = threading.Lock()
-_rigs: dict[str, Runner] = {}
+_rollouts: dict[str, Rollout] = {}
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, make_rig: Callable[[], Runner], address: str, operator: Operator) -> None:
+    def __init__(
+        self, recipe: Callable[[], Rollout], address: str, operator: Operator, capacity: int
+    ) -> None:
+        self._capacity = capacity
         try:
             import distributed
         except ImportError:
@@ -31,16 +35,19 @@ class ClusterExecutor(Executor):
                 f"--scheduler {address}: {error}. Give the address that `dask scheduler` prints"
             ) from None
         self._lost = (distributed.KilledWorker, distributed.client.ClosedClientError, CancelledError, OSError)
-        self._recipe = make_rig, uuid.uuid4().hex, version("robotrl")
+        self._recipe = recipe, uuid.uuid4().hex, version("robotrl")
         if not self._client.nthreads():
             operator.say(f"The scheduler has no workers yet. Waiting for one: dask worker {address}")
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
         try:
-            # The recipe travels with each job, since data that only a dead worker held could not be had again.
-            futures = [self._client.submit(_work, _Parcel(*self._recipe, job), pure=False) for job in jobs]
+            # The recipe travels with each batch, since data that only a dead worker held could not be had again.
+            batches = portions(jobs, max(len(self._client.nthreads()), 1), self._capacity)
+            futures = [
+                self._client.submit(_work, _Parcel(*self._recipe, each), pure=False) for each in batches
+            ]
             while futures:
-                yield futures.pop(0).result()
+                yield from futures.pop(0).result()
         except self._lost as error:
             raise RobotFault(
                 f"the cluster lost a trial ({error!r:.300}). Check its scheduler, and that its workers have robotrl"
@@ -53,16 +60,16 @@ class ClusterExecutor(Executor):
 class _Parcel:
     """Dask takes dataclasses and containers apart, which is slow. It leaves this whole."""
 
-    def __init__(self, make_rig: Callable[[], Runner], name: str, release: str, job: Job) -> None:
-        self.make_rig, self.name, self.release, self.job = make_rig, name, release, job
+    def __init__(self, recipe: Callable[[], Rollout], name: str, release: str, jobs: Sequence[Job]) -> None:
+        self.recipe, self.name, self.release, self.jobs = recipe, name, release, jobs
 
 
-def _work(parcel: _Parcel) -> Episode:
+def _work(parcel: _Parcel) -> list[Episode]:
     with _turn:
-        if parcel.name not in _rigs:
+        if parcel.name not in _rollouts:
             if version("robotrl") != parcel.release:
                 raise InputError(f"a worker has robotrl {version('robotrl')}; install {parcel.release} there")
-            while _rigs:
-                _rigs.popitem()[1].close()
-            _rigs[parcel.name] = parcel.make_rig()
-        return parcel.job.run(_rigs[parcel.name])
+            while _rollouts:
+                _rollouts.popitem()[1].close()
+            _rollouts[parcel.name] = parcel.recipe()
+        return list(run_jobs(_rollouts[parcel.name], parcel.jobs))

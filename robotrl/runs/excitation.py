@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robotrl.core.episode import Trace
 from robotrl.core.parameters import Parameter
 from robotrl.core.state import State
 from robotrl.core.types import Array
 from robotrl.policies.base import Controller, Policy, ramp
-from robotrl.tasks.base import Task
 
 SWEEP_S = 6.0
 _HERTZ = np.array([0.4, 1.1, 2.6])
@@ -21,6 +19,7 @@ _EFFORT_PER_RAD = 1.0  # stall torques
 class Excitation(Policy):
     """Three sines about the working pose. Each joint has its own frequencies and phases, set by `pattern`."""
 
+    side_by_side = True
     commands = ("position", "effort")
 
     def declare(self) -> Iterator[Parameter]:
@@ -39,10 +38,3 @@ class Excitation(Policy):
             return np.asarray(centre + ramp(time_s) * size * (np.sin(rates * time_s + phases) @ _SWING_RAD))
 
         return Controller(model.home, act)
-
-
-class Unscored(Task):
-    worst = 0.0
-
-    def rewards(self, trace: Trace) -> Array:
-        return np.zeros(len(trace.applied))

@@ -1,5 +1,6 @@
 """Where trials run: in this process, or on a pool of local ones. Results do not depend on which."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -7,23 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Protocol
 
 import numpy as np
 
 from robotrl.core.episode import Episode, Proposal
 from robotrl.core.errors import RobotFault
-from robotrl.core.types import Rng
-
-
-class Runner(Protocol):
-    """A Rig, or a game's."""
-
-    def run(self, proposal: Proposal, rng: Rng) -> Episode: ...
-
-    def raise_if_interrupted(self) -> None: ...
-
-    def close(self) -> None: ...
+from robotrl.rollout.loop import Rollout
 
 
 @dataclass(frozen=True)
@@ -31,8 +23,21 @@ class Job:
     proposal: Proposal
     seed: tuple[int, ...]  # all of the trial's randomness follows from this
 
-    def run(self, rig: Runner) -> Episode:
-        return rig.run(self.proposal, np.random.default_rng(self.seed))
+
+def run_jobs(rollout: Rollout, jobs: Sequence[Job]) -> Iterator[Episode]:
+    """In batches. One starts only once the episodes before it have been taken, and so saved."""
+    for batch in portions(jobs, 1, rollout.capacity):
+        yield from rollout.batch(
+            [job.proposal for job in batch], [np.random.default_rng(job.seed) for job in batch]
+        )
+        rollout.raise_if_interrupted()
+
+
+def portions(jobs: Sequence[Job], workers: int, capacity: int) -> list[Sequence[Job]]:
+    """Even batches of at most `capacity` jobs, and as many for each worker."""
+    count = workers * max(math.ceil(len(jobs) / (workers * capacity)), 1)
+    ends = [len(jobs) * number // count for number in range(count + 1)]
+    return [jobs[start:end] for start, end in pairwise(ends) if end > start]
 
 
 class Executor(Protocol):
@@ -45,35 +50,32 @@ class Executor(Protocol):
 
 
 class LocalExecutor(Executor):
-    """Starts a trial only once the one before has been taken, and so saved."""
-
-    def __init__(self, rig: Runner) -> None:
-        self._rig = rig
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
-        for job in jobs:
-            yield job.run(self._rig)
-            self._rig.raise_if_interrupted()
+        return run_jobs(self._rollout, jobs)
 
     def close(self) -> None:
-        self._rig.close()
+        self._rollout.close()
 
 
 class PoolExecutor(Executor):
-    def __init__(self, make_rig: Callable[[], Runner], workers: int) -> None:
+    def __init__(self, recipe: Callable[[], Rollout], workers: int, capacity: int) -> None:
+        self._workers, self._capacity = workers, capacity
         # A forked child would inherit the journal's lock, and forking after some libraries have run hangs.
         context = multiprocessing.get_context("spawn")
-        self._pool = ProcessPoolExecutor(workers, context, _start_worker, (make_rig,))
+        self._pool = ProcessPoolExecutor(workers, context, _start_worker, (recipe,))
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
         try:
             # Workers start here and inherit the mask, so Ctrl-C is this process's alone to handle.
             before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             try:
-                episodes = self._pool.map(_work, jobs)
+                batches = self._pool.map(_work, portions(jobs, self._workers, self._capacity))
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, before)
-            yield from episodes
+            yield from chain.from_iterable(batches)
         except BrokenExecutor:
             raise RobotFault(
                 'a worker process died. Was memory short? A script needs `if __name__ == "__main__":`'
@@ -83,13 +85,13 @@ class PoolExecutor(Executor):
         self._pool.shutdown(cancel_futures=True)
 
 
-_worker_rig: Runner
+_worker_rollout: Rollout
 
 
-def _start_worker(make_rig: Callable[[], Runner]) -> None:
-    global _worker_rig
+def _start_worker(recipe: Callable[[], Rollout]) -> None:
+    global _worker_rollout
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    _worker_rig = make_rig()
+    _worker_rollout = recipe()
 
 
 def _die_with_parent() -> None:
@@ -98,5 +100,5 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def _work(job: Job) -> Episode:
-    return job.run(_worker_rig)
+def _work(jobs: Sequence[Job]) -> list[Episode]:
+    return list(run_jobs(_worker_rollout, jobs))

@@ -9,6 +9,7 @@ from robotrl.core.spec import RobotSpec
 from robotrl.core.state import Layout, State
 from robotrl.core.types import Array, Rng
 from robotrl.policies.base import Controller
+from robotrl.rollout.loop import move
 from robotrl.safety.limits import Limits
 from robotrl.safety.robot import SafeRobot
 
@@ -16,9 +17,9 @@ from robotrl.safety.robot import SafeRobot
 class _Recorder:
     """A Backend that moves nothing and measures nothing."""
 
-    def __init__(self, spec: RobotSpec) -> None:
+    def __init__(self, spec: RobotSpec, limits: Limits) -> None:
         self.spec = replace(spec, layout=Layout({}), measures=frozenset())
-        self.commands = [spec.model.rest]
+        self.commands = [np.clip(spec.model.rest, limits.low_rad, limits.high_rad)]
 
     def reset(self, rng: Rng) -> None:
         pass
@@ -44,12 +45,7 @@ class _Recorder:
 
 def record(spec: RobotSpec, limits: Limits, controller: Controller, steps: int, pause_s: float) -> Array:
     """A row for each period. It pauses at the starting pose."""
-    recorder = _Recorder(spec)
-    with SafeRobot(recorder, replace(limits, watched=frozenset())) as robot, robot.powered():
-        recorder.commands[0] = robot.applied
-        robot.home(controller.start)
-        for _ in range(round(pause_s / spec.period_s)):
-            robot.hold()
-        for step in range(steps):
-            robot.step(controller.act(step * spec.period_s, robot.state))
+    recorder = _Recorder(spec, limits)
+    with SafeRobot(recorder, replace(limits, watched=frozenset())) as robot:
+        move(robot, controller, steps, pause_s)
     return np.array(recorder.commands)

@@ -1,7 +1,7 @@
-"""How far every reading is beyond its limit, as one vector, since this runs in every control period."""
+"""How far every reading is beyond its limit, as one array, since this runs in every control period."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from robotrl.core.servo import tolerated_volts
 from robotrl.core.spec import RobotSpec
 from robotrl.core.state import State
 from robotrl.core.types import Array
-from robotrl.safety.limits import Limits
+from robotrl.safety.limits import SENSORS, Limits
 
 POSITION_SLACK_RAD = 0.1  # a loaded joint sags and overshoots
 _OVERSPEED = 1.25
@@ -31,46 +31,68 @@ def tilt_rad(state: State) -> float:
     return math.acos(math.cos(roll) * math.cos(pitch)) if math.isfinite(roll + pitch) else math.nan
 
 
+def distance_m(here: Array, there: Array) -> Array:
+    apart = here - there
+    return np.asarray(np.hypot(apart[:, 0], apart[:, 1]))
+
+
 class Gauges:
-    def __init__(self, spec: RobotSpec, limits: Limits, first: State) -> None:
+    """All that the monitor knows of a robot and its limits. It never changes."""
+
+    def __init__(self, spec: RobotSpec, limits: Limits) -> None:
         self._limits, self._envelope = limits, limits.envelope(spec)
         self._by_effort = spec.model.command == "effort"
-        self._origin = first["location"].tolist() if "location" in first.layout else []
+        self.layout, self.period_s, self.names = spec.layout, spec.period_s, spec.model.names
+        self.top_speed, self.max_stale_s = spec.model.top_speed_m_s, limits.settings.max_stale_s
+        self.channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})
+        self.needed = [column for channel in self.channels for column in self._columns_of(channel)]
         self.rules = [rule for rule in self._rules(spec) if rule.name in limits.watched]
         self.places: dict[str, slice] = {}
         gauges: list[tuple[int, float, float, float]] = []
         for rule in self.rules:
             channel, low, high = rule.band or ("", 0.0, 0.0)
-            columns = range(spec.layout.size)[spec.layout.slices[channel]] if rule.band else [0]
+            columns = self._columns_of(channel) if rule.band else [0]
             self.places[rule.name] = slice(len(gauges), len(gauges) + len(columns))
             gauges += np.transpose(np.broadcast_arrays(columns, low, high, rule.hold_s)).tolist()
         chosen, lows, highs, self.hold_s = np.reshape(gauges, (-1, 4)).T.copy()
+        self.half_s, self.trip_s = self.hold_s / 2, self.hold_s - 1e-9
         self._columns, self._half = chosen.astype(int), (highs - lows) / 2
         self._middle = np.where(
             np.isfinite(self._half), np.nan_to_num(lows) / 2 + np.nan_to_num(highs) / 2, 0.0
         )
 
-    def excess(self, state: State) -> Array:
-        """Above zero beyond the limit, and NaN with no reading."""
-        readings, places, envelope = state.values[self._columns], self.places, self._envelope
-        if self._by_effort and "position" in places and "velocity" in state.layout:
+    def excess(self, values: Array, origin: Array) -> Array:
+        """(robots, gauges): above zero beyond the limit, and NaN with no reading."""
+        places, envelope, slices = self.places, self._envelope, self.layout.slices
+        readings = values.take(self._columns, axis=1)
+        if self._by_effort and "position" in places and "velocity" in slices:
             # No clipping holds such a joint, so judge where it would come to rest.
-            speed = state["velocity"]
-            readings[places["position"]] += speed * (
+            speed = values[:, slices["velocity"]]
+            readings[:, places["position"]] += speed * (
                 abs(speed) / (2 * envelope.braking_rad_s2) + envelope.reaction_s
             )
         excess: Array = abs(readings - self._middle) - self._half
         if "stall" in places:
-            strained = excess[places["stall"]]
-            np.minimum(strained, envelope.still_rad_s - abs(state["velocity"]), out=strained)
+            strained = excess[:, places["stall"]]
+            np.minimum(strained, envelope.still_rad_s - abs(values[:, slices["velocity"]]), out=strained)
         if "tilt" in places:
-            excess[places["tilt"].start] = tilt_rad(state) - envelope.max_tilt_rad
+            cosines = np.cos(values[:, slices["tilt"]])
+            excess[:, places["tilt"].start] = math.cos(envelope.max_tilt_rad) - cosines[:, 0] * cosines[:, 1]
         if "travel" in places:
-            excess[places["travel"].start] = self._travel_m(state) - self._limits.travel_m
+            place = slices["location"]
+            excess[:, places["travel"].start] = (
+                distance_m(values[:, place], origin[:, place]) - self._limits.travel_m
+            )
         return excess
 
-    def _travel_m(self, state: State) -> float:
-        return math.dist(state["location"].tolist(), self._origin)
+    def describe(self, rule: Rule, held: Array, origin: Array, joint: int) -> str:
+        state = State(0.0, held.copy(), self.layout)
+        if rule.name == "travel":
+            state["location"][:] -= origin[self.layout.slices["location"]]
+        return rule.describe(state, joint)
+
+    def _columns_of(self, channel: str) -> Sequence[int]:
+        return range(self.layout.size)[self.layout.slices[channel]]
 
     def _rules(self, spec: RobotSpec) -> list[Rule]:
         """The gravest first."""
@@ -131,7 +153,7 @@ class Gauges:
                 "travel",
                 0.04,
                 lambda s, _: (
-                    f"the robot is {self._travel_m(s):.2f} m from its start, past {limits.travel_m:g} m"
+                    f"the robot is {math.hypot(*s['location']):.2f} m from its start, past {limits.travel_m:g} m"
                 ),
             ),
         ]

@@ -1,40 +1,46 @@
-"""Turn any requested command into one that the limits allow."""
+"""Turn any requested commands into ones that the limits allow. Arrays are (robots, joints)."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from robotrl.core.errors import InputError, SafetyStop
 from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array
+from robotrl.core.types import Array, clip
 from robotrl.safety.limits import Limits
 
 
-class Limiter:
+class Bounds(NamedTuple):
     """Positions stay in range and change no faster than the speed limit. Efforts stay under their cap."""
 
-    def __init__(self, spec: RobotSpec, limits: Limits, position: Array) -> None:
+    low: Array
+    high: Array
+    stride: Array  # the most change in a period
+
+    @classmethod
+    def of(cls, spec: RobotSpec, limits: Limits) -> "Bounds":
         if spec.model.command == "position":
-            self.low, self.high = limits.low_rad, limits.high_rad
-            self._stride = limits.speed_rad_s * spec.period_s
-            self.last = np.clip(position, self.low, self.high)
-        else:
-            self.low, self.high = -limits.effort_nm, limits.effort_nm
-            self._stride = 2 * limits.effort_nm
-            self.last = np.zeros_like(position)
+            return cls(limits.low_rad, limits.high_rad, limits.speed_rad_s * spec.period_s)
+        return cls(-limits.effort_nm, limits.effort_nm, 2 * limits.effort_nm)
 
-    def checked(self, requested: ArrayLike) -> Array:
-        """The request as numbers within range."""
-        command = np.asarray(requested, dtype=float)
-        if command.shape != self.last.shape:
-            raise InputError(
-                f"the policy gave a command of shape {command.shape} for {len(self.last)} joints"
-            )
-        # Clipping would let NaN through.
-        if np.count_nonzero(np.isfinite(command)) < len(command):
-            raise SafetyStop("command", "the policy asked for NaN or infinity")
-        return np.asarray(np.minimum(np.maximum(command, self.low), self.high))
 
-    def apply(self, requested: ArrayLike) -> Array:
-        command = self.checked(requested)
-        self.last = np.minimum(np.maximum(command, self.last - self._stride), self.last + self._stride)
-        return self.last.copy()
+def in_range(bounds: Bounds, last: Array, requested: Array) -> tuple[Array, dict[int, SafetyStop]]:
+    """The requests within range, and a stop for each robot whose request is no number. Those keep their last."""
+    if requested.shape != last.shape:
+        raise InputError(
+            f"the policy gave a command of shape {requested.shape[1:]} for {last.shape[1]} joints"
+        )
+    # Clipping would let NaN through.
+    finite, stops = np.isfinite(requested), {}
+    if np.count_nonzero(finite) < finite.size:
+        sound = finite.all(axis=1, keepdims=True)
+        requested = np.where(sound, requested, last)
+        stop = SafetyStop("command", "the policy asked for NaN or infinity")
+        stops = dict.fromkeys(np.flatnonzero(~sound).tolist(), stop)
+    return clip(requested, bounds.low, bounds.high), stops
+
+
+def limited(bounds: Bounds, last: Array, requested: Array) -> tuple[Array, dict[int, SafetyStop]]:
+    """The same, and no further from the last commands than the speed limit allows."""
+    commands, stops = in_range(bounds, last, requested)
+    return clip(commands, last - bounds.stride, last + bounds.stride), stops

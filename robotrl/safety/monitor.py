@@ -1,4 +1,4 @@
-"""Watch what a robot measures, from arming to release.
+"""Watch what a batch of robots measures, from arming to release. These are pure functions of a `Watch`.
 
 One reading never trips a limit, since real sensors give wild samples. Time beyond a limit is added up, and
 leaks away at half that rate within it: so a real excursion trips even when its readings flicker.
@@ -6,99 +6,120 @@ leaks away at half that rate within it: so a real excursion trips even when its 
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from robotrl.core.errors import OutOfSight, RobotFault, SafetyStop
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import JOINT_CHANNELS, SENSOR_SLACK_M, State
-from robotrl.safety.gauges import Gauges
-from robotrl.safety.limits import SENSORS, Limits
+from robotrl.core.state import JOINT_CHANNELS, SENSOR_SLACK_M, States
+from robotrl.core.types import Array, Rows
+from robotrl.safety.gauges import Gauges, distance_m
 
-_RATES = np.array([-0.5, 1.0])  # within a limit, and beyond it
 _FAULTS = {
     "temperature": "Let it cool, and look for a jam",
     "voltage": "Check the supply and its wires",
 }
 
+Trip = SafetyStop | RobotFault | OutOfSight
 
-class Monitor:
-    def __init__(self, spec: RobotSpec, limits: Limits, first: State) -> None:
-        self._spec, self._limits = spec, limits
-        self._gauges = gauges = Gauges(spec, limits, first)
-        self._spent_s = np.zeros_like(gauges.hold_s)
-        self._now_s, self._gauged_s = first.time_s, self._spent_s + first.time_s
-        self._half_s, self._trip_s = gauges.hold_s / 2, gauges.hold_s - 1e-9
-        self._channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})
-        self._seen_s = np.full(len(first.values), first.time_s)
-        self._frozen_s = 0.0
-        self._top_speed = spec.model.top_speed_m_s
-        self.held = first
-        self.tripped: list[int] = []
 
-    def check(self, state: State, ignore: Collection[str] = ()) -> None:
-        """Take in a reading, and raise if a limit has been passed for long enough."""
-        if "travel" in self._limits.watched:
-            state = self._without_jump(state)
-        whole = self._hold(state, ignore)
-        excess = self._gauges.excess(state)
-        for name in ignore:
-            excess[self._gauges.places.get(name, slice(0))] = -1.0
+class Watch(NamedTuple):
+    """A row for each robot. A single column of times stands for all of them."""
+
+    times_s: Array
+    held: Array  # the newest value of every reading
+    origin: Array  # and the first
+    seen_s: Array  # when each reading last came
+    gauged_s: Array  # and each gauge's
+    spent_s: Array  # beyond each gauge's limit
+    frozen_s: Array  # since the robot's clock last moved
+
+
+def begun(gauges: Gauges, first: States) -> Watch:
+    times, values = first.times_s[:, None], first.values
+    return Watch(times, values, values, times, times, np.zeros((len(times), len(gauges.hold_s))), 0 * times)
+
+
+def restarted(gauges: Gauges, watch: Watch, rows: Rows, first: States) -> Watch:
+    """These robots begin anew, and the others go on."""
+    anew = np.zeros((len(first.values), 1), dtype=bool)
+    anew[rows] = True
+    return Watch(*(np.where(anew, new, old) for new, old in zip(begun(gauges, first), watch, strict=True)))
+
+
+def checked(
+    gauges: Gauges, watch: Watch, reading: States, ignore: Collection[str] = ()
+) -> tuple[Watch, dict[int, Trip]]:
+    """Take in a reading. A robot trips once a limit has been passed, or a reading missed, for long enough."""
+    times, values, trips = reading.times_s[:, None], reading.values, dict[int, Trip]()
+    frozen_s = (watch.frozen_s + gauges.period_s) * (times <= watch.times_s)
+    times = np.maximum(times, watch.times_s)
+    if "travel" in gauges.places:
+        values = _without_jumps(gauges, watch, times, values)
+    fresh = np.isfinite(values)
+    whole = np.count_nonzero(fresh) == fresh.size
+    held = values if whole else np.where(fresh, values, watch.held)
+    seen_s = times if whole else np.where(fresh, times, watch.seen_s)
+    excess = gauges.excess(values, watch.origin)
+    for name in ignore:
+        excess[:, gauges.places.get(name, slice(0))] = -1.0
+    beyond, spent_s, gauged_s = excess > 0, watch.spent_s, times
+    if not whole or np.count_nonzero(beyond) or np.count_nonzero(spent_s):
         # A slow sensor's sample stands for the time since its last, but one sample is never enough.
-        self._now_s = max(self._now_s, state.time_s)
-        span = np.minimum(self._now_s - self._gauged_s, self._half_s)
-        fresh = True if whole else ~np.isnan(excess)
-        np.copyto(self._gauged_s, self._now_s, where=fresh)
-        np.add(self._spent_s, span * _RATES.take(excess > 0), out=self._spent_s, where=fresh)
-        np.maximum(self._spent_s, 0.0, out=self._spent_s)
-        if np.count_nonzero(self._spent_s >= self._trip_s):
-            self._trip()
+        gained_s = np.minimum(times - watch.gauged_s, gauges.half_s) * (1.5 * beyond - 0.5)
+        if not whole:
+            missed = np.isnan(excess)
+            gained_s, gauged_s = np.where(missed, 0.0, gained_s), np.where(missed, watch.gauged_s, times)
+        spent_s = np.maximum(spent_s + gained_s, 0.0)
+        if np.count_nonzero(over := spent_s >= gauges.trip_s):
+            # If the cause lasts while the robot parks, it trips again in half the time.
+            spent_s = np.where(over, gauges.half_s, spent_s)
+            for row in np.flatnonzero(over.any(axis=1)).tolist():
+                trips[row] = _passed(gauges, over[row], held[row], watch.origin[row])
+    if not whole:
+        trips |= _stale(gauges, times - seen_s, "travel" not in ignore)
+    if np.count_nonzero(frozen_s):
+        for row in np.flatnonzero(frozen_s > gauges.max_stale_s).tolist():
+            trips[row] = RobotFault("stale: the robot's clock has stopped. Check the link")
+    return Watch(times, held, watch.origin, seen_s, gauged_s, spent_s, frozen_s), trips
 
-    def _without_jump(self, state: State) -> State:
-        """A location that the robot could not have reached is a flipped marker or a lost echo: no reading."""
-        place = state.layout.slices["location"]
-        reach_m = SENSOR_SLACK_M + self._top_speed * (state.time_s - self._seen_s[place.start])
-        if not math.dist(state.values[place].tolist(), self.held.values[place].tolist()) > reach_m:
-            return state
-        values = state.values.copy()
-        values[place] = math.nan
-        if state.layout.has_pose:  # the same marker gave the heading
-            values[state.layout.slices["heading"]] = math.nan
-        return State(state.time_s, values, state.layout)
 
-    def _hold(self, state: State, ignore: Collection[str]) -> bool:
-        """Keep the newest value of every reading, and trip on any that is too old. True if none is missing."""
-        max_stale_s = self._limits.settings.max_stale_s
-        self._frozen_s = 0.0 if state.time_s > self.held.time_s else self._frozen_s + self._spec.period_s
-        if self._frozen_s > max_stale_s:
-            raise RobotFault("stale: the robot's clock has stopped. Check the link")
-        fresh = np.isfinite(state.values)
-        if np.count_nonzero(fresh) == len(fresh):
-            self._seen_s.fill(state.time_s)
-            self.held = state
-            return True
-        self._seen_s[fresh] = state.time_s
-        self.held = State(state.time_s, np.where(fresh, state.values, self.held.values), state.layout)
-        ages = State(state.time_s, state.time_s - self._seen_s, state.layout)
-        stale = [channel for channel in self._channels if ages[channel].max() > max_stale_s]
-        for channel in stale:
+def _without_jumps(gauges: Gauges, watch: Watch, times: Array, values: Array) -> Array:
+    """A location that the robot could not have reached is a flipped marker or a lost echo: no reading."""
+    layout = gauges.layout
+    place = layout.slices["location"]
+    unseen_s = times[:, 0] - watch.seen_s[:, min(place.start, watch.seen_s.shape[1] - 1)]
+    jumped = distance_m(values[:, place], watch.held[:, place]) > SENSOR_SLACK_M + gauges.top_speed * unseen_s
+    if np.count_nonzero(jumped):
+        values = values.copy()
+        # The same marker gave the heading.
+        for channel in ("location", "heading") if layout.has_pose else ("location",):
+            values[jumped, layout.slices[channel]] = math.nan
+    return values
+
+
+def _stale(gauges: Gauges, ages_s: Array, located: bool) -> dict[int, Trip]:
+    trips = dict[int, Trip]()
+    for row in np.flatnonzero(ages_s[:, gauges.needed].max(axis=1, initial=0) > gauges.max_stale_s).tolist():
+        for channel in gauges.channels:
+            if (ages := ages_s[row, gauges.layout.slices[channel]]).max() <= gauges.max_stale_s:
+                continue
             if channel != "location":
-                joint = self._spec.model.names[ages[channel].argmax()] if channel in JOINT_CHANNELS else None
-                raise RobotFault(
-                    f"stale: no {channel} reading from {joint or 'its sensor'} for "
-                    f"{ages[channel].max():.2f} s. Check its cable and power; a brown-out also silences it for a while"
+                source = gauges.names[ages.argmax()] if channel in JOINT_CHANNELS else "its sensor"
+                trips[row] = RobotFault(
+                    f"stale: no {channel} reading from {source} for {ages.max():.2f} s. "
+                    "Check its cable and power; a brown-out also silences it for a while"
                 )
-        if stale and "travel" not in ignore:
-            raise OutOfSight
-        return False
+                break
+            if located:
+                trips[row] = OutOfSight()
+    return trips
 
-    def _trip(self) -> None:
-        over = self._spent_s >= self._trip_s
-        # If the cause lasts while the robot parks, it trips again in half the time.
-        np.copyto(self._spent_s, self._half_s, where=over)
-        rule = next(rule for rule in self._gauges.rules if over[self._gauges.places[rule.name]].any())
-        self.tripped = np.flatnonzero(over[self._gauges.places[rule.name]]).tolist()
-        detail = rule.describe(self.held, self.tripped[0])
-        if rule.name in _FAULTS:
-            raise RobotFault(f"{rule.name}: {detail}. {_FAULTS[rule.name]}")
-        raise SafetyStop(rule.name, detail)
+
+def _passed(gauges: Gauges, over: np.ndarray, held: Array, origin: Array) -> Trip:
+    rule = next(rule for rule in gauges.rules if over[gauges.places[rule.name]].any())
+    joints = np.flatnonzero(over[gauges.places[rule.name]]).tolist()
+    detail = gauges.describe(rule, held, origin, joints[0])
+    if rule.name in _FAULTS:
+        return RobotFault(f"{rule.name}: {detail}. {_FAULTS[rule.name]}")
+    return SafetyStop(rule.name, detail, joints)

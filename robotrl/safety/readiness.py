@@ -28,12 +28,18 @@ def steady_reading(backend: Backend, limits: Limits) -> State:
     return State(states[-1].time_s, values, spec.layout)
 
 
+def cooled_c(temperature_c: float, limits: Limits) -> float:
+    """The temperature at which a servo this warm begins a trial, after any pause."""
+    pause_c = limits.stop_c - PAUSE_BELOW_STOP_C
+    return pause_c - _COOLED_BY_C if temperature_c >= pause_c else temperature_c
+
+
 def wait_until_cool(backend: Backend, limits: Limits, say: Callable[[str], None]) -> State:
     state = steady_reading(backend, limits)
-    pause_c = limits.stop_c - PAUSE_BELOW_STOP_C
-    if "temperature" not in limits.watched or not state["temperature"].max() >= pause_c:
+    hot_c = float(state["temperature"].max()) if "temperature" in limits.watched else math.nan
+    if not (goal_c := cooled_c(hot_c, limits)) < hot_c:
         return state
-    hottest, goal_c = backend.spec.model.names[state["temperature"].argmax()], pause_c - _COOLED_BY_C
+    hottest = backend.spec.model.names[state["temperature"].argmax()]
     say(f"{hottest} is at {state['temperature'].max():.0f} °C: pausing until it cools to {goal_c:g} °C")
     began_s = state.time_s
     while state["temperature"].max() > goal_c:

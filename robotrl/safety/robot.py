@@ -20,12 +20,13 @@ from numpy.typing import ArrayLike
 from robotrl.core.backend import Backend, Caps
 from robotrl.core.errors import OutOfSight, RobotFault, SafetyStop
 from robotrl.core.operator import NobodyThere, Operator
-from robotrl.core.state import State
+from robotrl.core.state import State, States
 from robotrl.core.types import Array, Rng
+from robotrl.safety import monitor
+from robotrl.safety.gauges import Gauges
 from robotrl.safety.interrupts import Interrupts
-from robotrl.safety.limiter import Limiter
+from robotrl.safety.limiter import Bounds, in_range, limited
 from robotrl.safety.limits import Limits
-from robotrl.safety.monitor import Monitor
 from robotrl.safety.readiness import misplacement, refuse_unless_sound, steady_reading, wait_until_cool
 
 _SLOW_RAD_S = 1.5
@@ -49,12 +50,12 @@ class SafeRobot:
         self.spec = backend.spec
         self.limits = limits
         self._backend = backend
+        self._bounds, self._gauges = Bounds.of(self.spec, limits), Gauges(self.spec, limits)
         self._operator, self._asks_after_fall = operator or Operator(), asks_after_fall
         self.attended = attended
         self.catches_signals = True
-        self._rest = self._left_at = (
-            self.spec.model.rest
-        )  # servos that report nothing are where they were left
+        self._rest = self.spec.model.rest
+        self._last = self._rest[None]  # the last command; servos that report nothing are where it left them
         self._fell = False
         self._interrupts = Interrupts()
         self._fault: RobotFault | None = None
@@ -72,12 +73,17 @@ class SafeRobot:
     @property
     def state(self) -> State:
         """The newest value of every reading, for policies, which must not see a gap."""
-        return self._monitor.held
+        return State(self.reading.time_s, self._watch.held[0], self.spec.layout)
+
+    @property
+    def held(self) -> Array:
+        """The same values, as a batch of one."""
+        return self._watch.held
 
     @property
     def applied(self) -> Array:
         """The last command that reached the backend."""
-        return self._limiter.last.copy()
+        return self._last.flatten()
 
     def inspect(self) -> State:
         """Read the released robot, and check its supply and sensors."""
@@ -131,7 +137,7 @@ class SafeRobot:
         self._refuse_unless_moving()
         state = self.state
         if self.spec.model.command == "position":
-            for command in self._path(self._limiter.checked(pose), math.inf, _SETTLE_S):
+            for command in self._path(pose, math.inf, _SETTLE_S):
                 self._steps = 0
                 state = self.step(command)
         self._steps, self._began_s = 0, state.time_s
@@ -140,7 +146,7 @@ class SafeRobot:
     def hold(self) -> State:
         """Keep the last command for one more period, and start the trial's clock after it."""
         self._steps = 0
-        state = self.step(self._limiter.last)
+        state = self.step(self._last[0])
         self._steps, self._began_s = 0, state.time_s
         return state
 
@@ -150,7 +156,7 @@ class SafeRobot:
         try:
             max_s = self.limits.settings.max_trial_s
             # The clock catches a loop that runs late; it gets slack for ordinary jitter.
-            late = self._steps > 0 and self.state.time_s - self._began_s > 1.1 * max_s
+            late = self._steps > 0 and self.reading.time_s - self._began_s > 1.1 * max_s
             if late or (self._steps + 0.5) * self.spec.period_s > max_s:
                 raise SafetyStop("duration", f"the trial ran for more than {max_s:g} s")
             self._steps += 1
@@ -199,21 +205,26 @@ class SafeRobot:
             armed.time_s, np.where(np.isfinite(armed.values), armed.values, steady.values), armed.layout
         )
         if "location" in first.layout:
-            first["location"][:] = steady[
-                "location"
-            ]  # travel is measured from here, so no one sample sets it
-        position = first["position"] if "position" in first.layout else self._left_at
-        self._limiter = Limiter(self.spec, self.limits, position)
-        self._monitor = Monitor(self.spec, self.limits, first)
+            # Travel is measured from here, so no one sample sets it.
+            first["location"][:] = steady["location"]
+        position = first["position"][None] if "position" in first.layout else self._last
+        by_position = self.spec.model.command == "position"
+        self._last = np.clip(position, self._bounds.low, self._bounds.high) * by_position
+        self._watch = monitor.begun(self._gauges, States.of(first))
         self.reading = first  # the newest State as it came, gaps and all
         self._steps, self._began_s = 0, first.time_s
         self._stop, self._armed = None, True
 
     def _send(self, requested: ArrayLike, ignore: Collection[str] = ()) -> State:
-        self._left_at = command = self._limiter.apply(requested)
+        command, stops = limited(self._bounds, self._last, np.asarray(requested, dtype=float)[None])
+        if stops:
+            raise stops[0]
+        self._last = command
         try:
-            self.reading = self._backend.step(command)
-            self._monitor.check(self.reading, ignore)
+            self.reading = self._backend.step(command[0].copy())
+            self._watch, trips = monitor.checked(self._gauges, self._watch, States.of(self.reading), ignore)
+            if trips:
+                raise trips[0]
         except RobotFault as fault:
             self._fault, self._armed = fault, False
             self._backend.release()
@@ -222,12 +233,12 @@ class SafeRobot:
 
     def _park(self) -> SafetyStop | None:
         """Bring the robot to rest, if that is safe. Returns the limit that cut parking short, if one did."""
-        limit = self._stop.limit if isinstance(self._stop, SafetyStop) else None
-        self._fell = limit == "tilt"
+        cause = self._stop if isinstance(self._stop, SafetyStop) else SafetyStop("", "")
+        self._fell = cause.limit == "tilt"
         if not self._armed or self._fell or self._interrupts.count > 1:
             return None
         try:
-            for command in self._parking(self._monitor.tripped if limit in ("stall", "load") else []):
+            for command in self._parking(cause.joints if cause.limit in ("stall", "load") else []):
                 self._send(command, _IGNORED_WHILE_PARKING)
         except SafetyStop as stop:
             self._fell = stop.limit == "tilt"
@@ -238,7 +249,7 @@ class SafeRobot:
         if self.spec.model.command == "effort":
             yield from self._steered_to_rest(jammed)
             return
-        for command in self._path(self._limiter.checked(self._rest), _MAX_PARK_S, 0.1):
+        for command in self._path(self._rest, _MAX_PARK_S, 0.1):
             if jammed:
                 command[jammed] = self.state["position"][jammed]
             yield command
@@ -261,9 +272,12 @@ class SafeRobot:
             unloaded = model.figure("back_emf_nm_s") * speed
             yield np.clip(gain * (np.clip(-2 * away, -slow, slow) - speed), unloaded - easy, unloaded + easy)
 
-    def _path(self, goal: Array, within_s: float, hold_s: float) -> Array:
+    def _path(self, pose: ArrayLike, within_s: float, hold_s: float) -> Array:
         """Commands along a straight line in joint space, then holding its end."""
-        start, period_s = self._limiter.last, self.spec.period_s
+        (goal,), stops = in_range(self._bounds, self._last, np.asarray(pose, dtype=float)[None])
+        if stops:
+            raise stops[0]
+        start, period_s = self._last[0], self.spec.period_s
         duration_s = (abs(goal - start) / np.minimum(_SLOW_RAD_S, self.limits.speed_rad_s)).max()
         moving = max(1, math.ceil(min(duration_s, within_s) / period_s))
         share = np.minimum(np.arange(1, moving + round(hold_s / period_s) + 1) / moving, 1.0)

@@ -13,8 +13,8 @@ from robotrl.core.errors import InputError, suggest
 from robotrl.core.options import Options
 from robotrl.core.signals import Goal, Retell, View
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.core.state import State, Transition
+from robotrl.core.types import Array, Rng
 
 _MOST_FEATURE = 10.0
 
@@ -49,6 +49,7 @@ class Task(ABC):
     goal: Goal | None = None  # lets a planner know the rewards, and not learn them
     view: View | None = None  # what a policy must see for this task, if not the joints
     retell: Retell | None = None
+    steered: ClassVar[bool] = False  # whether its `commands` fill the channel `command`
     feature_names: tuple[str, ...] = ()
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
@@ -68,6 +69,10 @@ class Task(ABC):
         """Why the trial cannot begin yet, given the readings since the robot reached its starting pose."""
         return None
 
+    def commands(self, rng: Rng) -> Array:
+        """(steps + 1, 3): the forward, leftward and turning speeds that a `steered` task asks for in one trial."""
+        return np.zeros((self.steps + 1, 3))
+
     def arrived(self, first: State, now: State) -> bool:
         """Whether the trial ends here, in a terminal state."""
         return False
@@ -79,6 +84,10 @@ class Task(ABC):
     @abstractmethod
     def rewards(self, trace: Trace) -> Array:
         """One reward for each step, also for a trial that was cut short. `trace.rewards` is not yet set."""
+
+    def step_rewards(self, steps: Transition) -> Array | None:
+        """The rewards of single steps, if they need no more of the trial than that."""
+        return None
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         """Score a trial that passed no limit, or raise MeasurementFailed. By default, the sum of rewards."""
@@ -113,3 +122,19 @@ class Task(ABC):
             if self.options.reward
             else outcome
         )
+
+
+class Unscored(Task):
+    """Motion for its own sake, after a pause at its starting pose."""
+
+    worst = 0.0
+
+    def __init__(self, spec: RobotSpec, options: Any, pause_s: float = 0.0) -> None:
+        super().__init__(spec, options)
+        self._pause_steps = round(pause_s / spec.period_s)
+
+    def unready(self, states: Sequence[State]) -> str | None:
+        return "it is pausing" if len(states) <= self._pause_steps else None
+
+    def rewards(self, trace: Trace) -> Array:
+        return np.zeros(len(trace.applied))

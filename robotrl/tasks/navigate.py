@@ -1,7 +1,7 @@
 """Reach a pose on the floor. A policy sees only where that pose lies from the robot, so it serves any goal."""
 
 import math
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,15 @@ from robotrl.core.episode import Trace
 from robotrl.core.errors import InputError
 from robotrl.core.signals import Signal, View
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
+from robotrl.core.state import State, Transition
 from robotrl.core.types import Array, Rng
-from robotrl.tasks.base import Outcome, Task, TaskOptions
-from robotrl.tasks.places import without_jumps
+from robotrl.tasks.base import Outcome, TaskOptions
+from robotrl.tasks.places import bridged
+from robotrl.tasks.terms import TermTask
 
 _FAR = 20 / 3  # limb lengths: beyond this, one distance is as good as another
 _PER_SECOND = 0.02
+_WEIGHTS = {"progress": 1.0, "time": -1.0, "arrival": 1.0}
 
 
 class NavigateOptions(TaskOptions):
@@ -28,14 +30,13 @@ class NavigateOptions(TaskOptions):
     within_deg: PositiveFloat = 20.0
 
 
-class Navigate(Task):
+class Navigate(TermTask):
     """A point for arriving, a tenth for each metre gained, and a fiftieth off for each second."""
 
     Options = NavigateOptions
     unit = "points"
     needs = frozenset({"location", "heading"})
     has_success = True
-    feature_names = ("progress", "time", "arrival")
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         super().__init__(spec, options)
@@ -52,30 +53,22 @@ class Navigate(Task):
             Signal("turn", "rad", angle=True),
         )
         self.view, self.retell = View(signals, self._seen, self.needs), self._retell
+        terms = {name: partial(self._term, index) for index, name in enumerate(_WEIGHTS)}
+        self.offer(terms, _WEIGHTS)
 
     def arrived(self, first: State, now: State) -> bool:
         return bool(self._there(self._seen(first.values, now.values)))
 
-    def features(self, trace: Trace) -> Array:
-        seen = self._path(trace)
-        return self._features(seen[:-1], seen[1:], np.diff(trace.times))
-
-    def rewards(self, trace: Trace) -> Array:
-        return np.asarray(self.features(trace) @ (1, -1, 1))
-
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
-        last = self._path(trace)[-1]
+        last = self._seen(*bridged(trace, self.spec.model)[[0, -1]])
         there, misses = bool(self._there(last)), {"miss_m": float(last[0]), "miss_rad": abs(float(last[2]))}
         # Or leaving the sensor's view would be a way to save time.
         unseen_s = 0.0 if there else (self.steps - len(trace.applied)) * self.spec.period_s
         return Outcome(float(trace.rewards.sum()) - _PER_SECOND * unseen_s, there, misses)
 
-    def _path(self, trace: Trace) -> Array:
-        """The view at each step. The start is where the robot was first seen."""
-        rows = without_jumps(trace, self.spec.model).observations.copy()
-        rows[0] = rows[np.isfinite(rows).argmax(axis=0), np.arange(rows.shape[1])]
-        held = replace(trace, observations=rows).held()
-        return self._seen(held[0], held)
+    def _term(self, index: int, steps: Transition) -> Array:
+        before, after = (self._seen(steps.first.values, each.values) for each in (steps.before, steps.after))
+        return self._features(before, after, steps.after.times_s - steps.before.times_s)[:, index]
 
     def _features(self, before: Array, after: Array, seconds: Array) -> Array:
         return np.column_stack([(before[:, 0] - after[:, 0]) / 10, _PER_SECOND * seconds, self._there(after)])
@@ -88,8 +81,12 @@ class Navigate(Task):
 
     def _seen(self, first: Array, now: Array) -> Array:
         x, turn = (self.spec.layout.slices[channel].start for channel in ("location", "heading"))
-        goal = complex(*first[x : x + 2]) + complex(*self.options.goal_m) * np.exp(1j * first[turn])
-        facing = first[turn] + math.radians(self.options.goal_heading_deg)
+        goal = (
+            first[..., x]
+            + 1j * first[..., x + 1]
+            + complex(*self.options.goal_m) * np.exp(1j * first[..., turn])
+        )
+        facing = first[..., turn] + math.radians(self.options.goal_heading_deg)
         return _signals(
             (goal - now[..., x] - 1j * now[..., x + 1]) * np.exp(-1j * now[..., turn]),
             facing - now[..., turn],
@@ -102,7 +99,7 @@ class Navigate(Task):
         moved = _place(before) - _place(after) * np.exp(1j * turned)
         other = rng.uniform((0, -np.pi, -np.pi), (self._far_m, np.pi, np.pi), before.shape)
         then = _signals((_place(other) - moved) * np.exp(-1j * turned), other[:, 2] - turned)
-        return other, then, self._features(other, then, seconds) @ (1, -1, 1), self._there(then)
+        return other, then, self._features(other, then, seconds) @ [*_WEIGHTS.values()], self._there(then)
 
 
 def _place(seen: Array) -> np.ndarray:

@@ -28,9 +28,21 @@ def headings(trace: Trace) -> tuple[Array, Array]:
     return taken_at(trace, "heading")[seen], np.unwrap(heading[seen])
 
 
-def at_each_step(trace: Trace, times: Array, values: Array) -> Array:
-    """Readings with their gaps bridged, or zeros if there are none."""
-    return np.interp(trace.times, times, values) if len(times) else 0 * trace.times
+def bridged(trace: Trace, model: RobotModel) -> Array:
+    """The observations as they were at each step, with no jump and no gap. A reading that never came is zero."""
+    trace = without_jumps(trace, model)
+    if np.isfinite(trace.observations).all() and not any(
+        name.endswith("_age") for name in trace.layout.sizes
+    ):
+        return trace.observations
+    values = np.zeros_like(trace.observations)
+    for channel, place in trace.layout.slices.items():
+        times = taken_at(trace, channel)
+        for column, filled in zip(trace[channel].T, values[:, place].T, strict=True):
+            if (seen := np.isfinite(column)).any():
+                known = np.unwrap(column[seen]) if channel == "heading" else column[seen]
+                filled[:] = np.interp(trace.times, times[seen], known)
+    return values
 
 
 def without_jumps(trace: Trace, model: RobotModel) -> Trace:

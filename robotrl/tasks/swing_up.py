@@ -11,9 +11,10 @@ from robotrl.core.episode import Trace
 from robotrl.core.errors import InputError
 from robotrl.core.signals import Goal
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
+from robotrl.core.state import State, States, Transition
 from robotrl.core.types import Array
-from robotrl.tasks.base import Outcome, Task, TaskOptions
+from robotrl.tasks.base import Outcome, TaskOptions
+from robotrl.tasks.terms import TermTask
 
 HOLD_S = 1.5
 _HANGS_RAD, _HANGS_RAD_S = 0.6, 0.6  # wide enough for the cart-pole's noisy starts
@@ -26,12 +27,11 @@ class SwingUpOptions(TaskOptions):
     within_m: PositiveFloat | None = None
 
 
-class SwingUp(Task):
+class SwingUp(TermTask):
     Options = SwingUpOptions
     unit = "closeness"
     worst = 0.0
     has_success = True
-    feature_names = ("closeness", "effort")
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         model = spec.model
@@ -45,32 +45,32 @@ class SwingUp(Task):
         self._top = self._tip({self._hinge.name: np.array(math.pi)})
         self._width_m: float = self.options.width_m
         self.goal = Goal(self._miss, self._width_m)
+        self.offer({"closeness": self._closeness, "effort": self._effort}, {"closeness": 1.0})
 
     def unready(self, states: Sequence[State]) -> str | None:
         angle, speed = (states[-1][self._prefix + channel][-1] for channel in ("position", "velocity"))
         hangs = math.cos(angle) > math.cos(_HANGS_RAD) and abs(speed) < _HANGS_RAD_S
         return None if hangs else f"{self._hinge.name} does not hang still"
 
-    def rewards(self, trace: Trace) -> Array:
-        """They add up to one less the mean cost."""
-        return np.asarray(np.exp(-0.5 * (self._distance_m(trace)[1:] / self._width_m) ** 2) / self.steps)
-
-    def features(self, trace: Trace) -> Array:
-        effort = np.mean((trace.applied / self.spec.model.figure("stall_torque_nm")) ** 2, axis=1)
-        return np.column_stack([self.rewards(trace), effort / self.steps])
-
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
-        held = float(self._distance_m(trace)[trace.times >= trace.times[-1] - HOLD_S - 1e-6].max())
+        after = self.transitions(trace).after
+        held = float(self._distance_m(after)[after.times_s >= trace.times[-1] - HOLD_S - 1e-6].max())
         return Outcome(float(trace.rewards.sum()), held <= self.options.within_m, {"miss_m": held})
 
-    def _distance_m(self, trace: Trace) -> Array:
+    def _closeness(self, steps: Transition) -> Array:
+        """It adds up to one less the mean cost."""
+        return np.asarray(np.exp(-0.5 * (self._distance_m(steps.after) / self._width_m) ** 2) / self.steps)
+
+    def _effort(self, steps: Transition) -> Array:
+        return np.asarray(
+            np.mean((steps.applied / self.spec.model.figure("stall_torque_nm")) ** 2, axis=1) / self.steps
+        )
+
+    def _distance_m(self, states: States) -> Array:
         model, signals = self.spec.model, dict[str, Array]()
         for channel, names in (("position", model.names), ("passive_position", model.passive)):
             if names:
-                signals |= {
-                    f"{n}_position": v
-                    for n, v in zip(names, trace.resampled(channel, trace.times).T, strict=True)
-                }
+                signals |= {f"{name}_position": v for name, v in zip(names, states[channel].T, strict=True)}
         return np.asarray(np.linalg.norm(self._miss(signals), axis=-1))
 
     def _miss(self, signals: Mapping[str, Array]) -> Array:

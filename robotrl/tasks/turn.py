@@ -6,11 +6,10 @@ import numpy as np
 
 from robotrl.core.episode import Trace
 from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array
-from robotrl.policies.base import RAMP_S
-from robotrl.tasks.base import Outcome, Task
+from robotrl.tasks.base import Outcome
 from robotrl.tasks.pace import longest_cycle_s, pace
-from robotrl.tasks.places import at_each_step, headings, without_jumps
+from robotrl.tasks.places import headings, without_jumps
+from robotrl.tasks.terms import TermTask, gait_terms, striding_s
 from robotrl.tasks.walk import WalkOptions
 
 
@@ -18,7 +17,7 @@ class TurnOptions(WalkOptions):
     direction: Literal["left", "right"] = "left"
 
 
-class Turn(Task):
+class Turn(TermTask):
     Options = TurnOptions
     unit = "rad/s"
     needs = frozenset({"heading"})
@@ -29,10 +28,7 @@ class Turn(Task):
         self._sign = 1 if options.direction == "left" else -1
         self.longest_cycle_s = longest_cycle_s(options.duration_s)
         self.worst = -np.pi / spec.period_s - spec.model.top_speed_m_s / spec.model.reach_m
-
-    def rewards(self, trace: Trace) -> Array:
-        turned = at_each_step(trace, *headings(without_jumps(trace, self.spec.model)))
-        return self._sign * np.diff(turned) / float(self.options.duration_s - RAMP_S / 2)
+        self.offer(gait_terms(self), {"turn_left": self._sign * options.duration_s / striding_s(options)})
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         trace = without_jumps(trace, self.spec.model)

@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,24 +12,17 @@ from robotrl.core.errors import MeasurementFailed
 from robotrl.core.spec import RobotSpec
 from robotrl.core.types import Array
 from robotrl.policies.base import RAMP_S
-from robotrl.tasks.base import Outcome, Task, TaskOptions
+from robotrl.tasks.base import Outcome, TaskOptions
 from robotrl.tasks.pace import MIN_SEEN_S, longest_cycle_s, pace
-from robotrl.tasks.places import at_each_step, headings, taken_at, without_jumps
-
-_FEATURES = {
-    "forward": "location",
-    "left": "location",
-    "turn_left": "heading",
-    "tilt": "tilt",
-    "effort": "load",
-}
+from robotrl.tasks.places import taken_at, without_jumps
+from robotrl.tasks.terms import TermTask, gait_terms
 
 
 class WalkOptions(TaskOptions):
     duration_s: Annotated[float, Field(ge=RAMP_S + 1)] = 4.0
 
 
-class Walk(Task):
+class Walk(TermTask):
     Options = WalkOptions
     unit = "m/s"
     below_zero_is_nothing = True
@@ -43,29 +35,7 @@ class Walk(Task):
         self.rewards_each_step = "location" in spec.layout
         self._top_speed = spec.model.top_speed_m_s
         self.worst = -self._top_speed
-        self.feature_names = tuple(name for name, channel in _FEATURES.items() if channel in spec.layout)
-
-    def features(self, trace: Trace) -> Array:
-        def turning() -> Array:
-            return np.diff(at_each_step(trace, *headings(without_jumps(trace, self.spec.model))))
-
-        def square(channel: str) -> Array:
-            return np.asarray(np.mean(trace.resampled(channel, trace.times[1:]) ** 2, axis=1) / self.steps)
-
-        made: dict[str, Callable[[], Array]] = {
-            "forward": lambda: self.rewards(trace),
-            "left": lambda: self._strides(trace, math.pi / 2) / self.options.duration_s,
-            "turn_left": lambda: turning() / self.options.duration_s,
-            "tilt": lambda: square("tilt"),
-            "effort": lambda: square("load"),
-        }
-        return np.column_stack([made[name]() for name in self.feature_names])
-
-    def rewards(self, trace: Trace) -> Array:
-        """Each step's share of the speed, where the location is measured."""
-        if "location" not in trace.layout:
-            return np.zeros(len(trace.applied))
-        return self._strides(trace) / float(self.options.duration_s - RAMP_S / 2)
+        self.offer(gait_terms(self), {"forward": 1.0})
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         if self._taped:
@@ -79,16 +49,12 @@ class Walk(Task):
         reach_m = self.spec.model.reach_m
         return Outcome(pace(trace, "location", *self._along(trace), reach_m, self.options.duration_s))
 
-    def _strides(self, trace: Trace, bearing_rad: float = 0.0) -> Array:
-        along = at_each_step(trace, *self._along(trace, bearing_rad))
-        return along[1:] - along[:-1]
-
-    def _along(self, trace: Trace, bearing_rad: float = 0.0) -> tuple[Array, Array]:
-        """The times of the sound locations, and the distance at this angle from the starting heading."""
-        trace = without_jumps(trace, self.spec.model)
+    def _along(self, trace: Trace) -> tuple[Array, Array]:
+        """The times of the sound locations, and the distance along the starting heading."""
+        trace, bearing_rad = without_jumps(trace, self.spec.model), 0.0
         if self.spec.layout.has_pose:
             heading = trace["heading"][:, 0]
-            bearing_rad += cmath.phase(np.exp(1j * heading[np.isfinite(heading)][:5]).sum())
+            bearing_rad = cmath.phase(np.exp(1j * heading[np.isfinite(heading)][:5]).sum())
         along = trace["location"] @ (math.cos(bearing_rad), math.sin(bearing_rad))
         seen = np.isfinite(along)
         return taken_at(trace, "location")[seen], along[seen]

@@ -1,4 +1,6 @@
-"""The Backend for direct simulation. It never sleeps, and every trial starts alike but for its noise."""
+"""Simulated robots as backends: one, or a batch. They never sleep, and trials start alike but for their noise."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,31 +8,25 @@ from robotrl.core.backend import Caps
 from robotrl.core.errors import RobotFault
 from robotrl.core.sections import SimulationSection
 from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array, Rng
-from robotrl_sim.plant import SimulatedPlant
+from robotrl.core.state import State, States
+from robotrl.core.types import ALL, Array, Rng, Rows
+from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 from robotrl_sim.variation import drawn
+
+_SETTLE_S = 0.2
 
 
 class SimBackend:
     def __init__(self, spec: RobotSpec, settings: SimulationSection) -> None:
-        self.spec = spec
-        self._settings = settings
-        self._plant = SimulatedPlant(spec.model, settings, spec.period_s)
-        self._zeros = np.zeros(len(spec.model.joints))
-        self._time_s = 0.0
-        self._armed = False
+        self.spec, self._settings = spec, settings
+        self._plant = Plant(spec.model, settings, physics_step_s(spec.model, settings, spec.period_s))
+        self.reset(np.random.default_rng(0))
 
     def reset(self, rng: Rng) -> None:
-        self.release()
-        if self._settings.randomise:
-            # Neither engine can move a centre of mass in a world that it has loaded.
-            self._plant.close()
-            settings = drawn(self.spec.model, self._settings, rng)
-            self._plant = SimulatedPlant(self.spec.model, settings, self.spec.period_s)
-        self._plant.place(self.spec.model.home, rng)
-        self._plant.motors.temperature_c = self._zeros + self._settings.temperature_c
-        self._time_s = 0.0
+        model = self.spec.model
+        self._plant.place([0], model.home[None], [rng], [drawn(model, self._settings, rng)])
+        self._plant.servos.temperature_c[:] = self._settings.temperature_c
+        self._time_s, self._armed = 0.0, False
 
     def idle(self, duration_s: float) -> State:
         self._plant.rest(duration_s)
@@ -38,7 +34,7 @@ class SimBackend:
         return self._state()
 
     def arm(self, caps: Caps) -> State:
-        self._plant.switch(self._zeros + caps.drive, caps.speed_rad_s)
+        self._plant.switch(ALL, caps.drive, caps.speed_rad_s)
         self._armed = True
         return self._state()
 
@@ -46,12 +42,14 @@ class SimBackend:
         if not self._armed:
             raise RobotFault("the robot is not armed")
         self._plant.advance(command, round(self.spec.period_s / self._plant.dt))
+        if self._plant.blown[0]:
+            raise RobotFault(BLOWN_UP)
         self._time_s += self.spec.period_s
         return self._state()
 
     def release(self) -> None:
         self._armed = False
-        self._plant.switch(self._zeros, self._zeros)
+        self._plant.switch(ALL, 0.0, 0.0)
 
     def measure(self) -> dict[str, float]:
         return {}
@@ -61,4 +59,49 @@ class SimBackend:
         self._plant.close()
 
     def _state(self) -> State:
-        return State(self._time_s, self._plant.read(), self.spec.layout)
+        return State(self._time_s, self._plant.read()[0], self.spec.layout)
+
+
+class SimBatch:
+    def __init__(self, spec: RobotSpec, settings: SimulationSection, size: int) -> None:
+        self.spec, self.size, self._settings, self.temperature_c = (
+            spec,
+            size,
+            settings,
+            settings.temperature_c,
+        )
+        self._plant = plant = Plant(
+            spec.model, settings, physics_step_s(spec.model, settings, spec.period_s), size
+        )
+        self._physics_steps, self._steps = round(spec.period_s / plant.dt), np.zeros(size)
+
+    def begin(
+        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: float
+    ) -> None:
+        plant, model = self._plant, self.spec.model
+        plant.place(rows, poses, rngs, [drawn(model, self._settings, rng) for rng in rngs])
+        plant.servos.temperature_c[rows], self._steps[rows] = temperature_c, 0
+        plant.switch(rows, caps.drive, caps.speed_rad_s)
+        if model.command == "position":
+            plant.settle(self._some(rows), poses, _SETTLE_S + plant.settles_s)
+
+    def step(self, rows: list[int], commands: Array) -> None:
+        self._plant.advance(commands, self._physics_steps, self._some(rows))
+        self._steps += 1
+
+    def read(self) -> States:
+        return States(self.spec.period_s * self._steps, self._plant.read(), self.spec.layout)
+
+    def faults(self) -> dict[int, RobotFault]:
+        blown = self._plant.blown
+        return (
+            dict.fromkeys(np.flatnonzero(blown).tolist(), RobotFault(BLOWN_UP))
+            if np.count_nonzero(blown)
+            else {}
+        )
+
+    def close(self) -> None:
+        self._plant.close()
+
+    def _some(self, rows: list[int]) -> Rows:
+        return ALL if len(rows) == self.size else rows

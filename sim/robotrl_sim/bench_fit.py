@@ -2,54 +2,83 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 
 from robotrl.core.servo import Servo
-from robotrl.core.types import GRAVITY_M_S2, Array
+from robotrl.core.types import ALL, GRAVITY_M_S2, Array, Rows, clip
+from robotrl_sim.actuator import Actuators, Drive
 from robotrl_sim.bench_logs import STEP_S, BenchLog
-from robotrl_sim.laws import Laws
+from robotrl_sim.servos import TICK_S, Servos
 
 _POPULATION = 32
 _GENERATIONS = 90
 _PRIOR_RAD = 0.003  # the error that one prior deviation must save
 
 
+class _Pendulums:
+    """Each log's weight on a rigid gearbox: an engine of one joint, which steps a whole population at once."""
+
+    dt = STEP_S
+
+    def __init__(self, weight_kg_m: Array, inertia: Array, armature: Array, angles: Array) -> None:
+        self._weight_nm, self._link, self._momentum = (
+            weight_kg_m * GRAVITY_M_S2,
+            inertia,
+            (inertia + armature) / STEP_S,
+        )
+        self.angles, self.rotor_speeds, self.gear_nm = angles, 0 * angles, 0 * angles
+        self.path: list[Array] = []
+
+    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+        angle, speed, (pushes, speeds) = self.angles, self.rotor_speeds, np.empty((2, *drive.demand_nm.shape))
+        yielding, least = 1 / (self._momentum + drive.damping), -drive.most_nm
+        grip = drive.friction_nm * yielding
+        for step in range(pushes.shape[1]):
+            self.path.append(angle)
+            pushes[:, step] = push = clip(
+                drive.demand_nm[:, step] - drive.stiffness * angle, least, drive.most_nm
+            )
+            gravity, before = self._weight_nm * np.sin(angle), speed
+            free = (self._momentum * speed + push - gravity) * yielding
+            speeds[:, step] = speed = free - clip(free, -grip, grip)
+            angle = angle + STEP_S * speed
+        self.angles, self.rotor_speeds = angle, speed
+        self.gear_nm = gravity + self._link * (speed - before) / STEP_S
+        return pushes, speeds
+
+
 def replay(logs: Sequence[BenchLog], figures: Mapping[str, Array], servo: Servo) -> Array:
     """Angles (steps, candidates, logs), for figures that each hold a value for every candidate."""
-    steps, f = (
-        max(len(log.goals) for log in logs),
-        {name: values[:, None] for name, values in figures.items()},
-    )
+    count, tick = len(figures["delay_s"]), round(TICK_S / STEP_S)
+    steps = tick * math.ceil(max(len(log.goals) for log in logs) / tick)
+    # A robot for each candidate and log.
+    own = {name: np.repeat(values, len(logs))[:, None] for name, values in figures.items()}
     weight, inertia, gain, supply = (
-        np.array([getattr(log, name) for log in logs])
+        np.tile([getattr(log, name) for log in logs], count)[:, None]
         for name in ("weight_kg_m", "inertia_kg_m2", "firmware_gain", "supply_v")
     )
-    now = np.arange(steps)[:, None]
-    goals = np.stack(
-        [np.interp(now - f["delay_s"].T / STEP_S, np.arange(len(g.goals)), g.goals) for g in logs], axis=2
+    start, goals, powered = (
+        np.tile([np.pad(row, (0, steps + 1 - len(row)), "edge") for row in rows], (count, 1))[..., None]
+        for rows in zip(*((log.positions, log.goals, log.powered) for log in logs), strict=True)
     )
-    powered = np.column_stack([np.resize(log.powered, steps) for log in logs])
-    laws = Laws(*(f[field.name] for field in fields(Laws)))
-    slope = f["stall_torque_nm"] / f["free_speed_rad_s"]
-    viscous = np.minimum(f["viscous_nm_s"], slope / 2)
-    drive = (f["stall_torque_nm"] + f["coulomb_nm"]) * supply / servo.nominal_v
-    gain, back_emf, weight = gain * servo.duty_per_gain, slope - viscous, weight * GRAVITY_M_S2
-    per_nm, link_share = STEP_S / (inertia + f["armature_kg_m2"]), inertia / STEP_S
-    angle = np.tile([log.positions[0] for log in logs], (len(slope), 1))
-    speed, change, angles = np.zeros_like(angle), np.zeros_like(angle), np.empty((steps, *angle.shape))
-    for step in range(steps):
-        angles[step] = angle
-        duty = np.minimum(np.maximum(gain * (goals[step] - angle), -1), 1)
-        motor = laws.drooped(drive * duty - back_emf * speed, duty) * powered[step]
-        gravity = weight * np.sin(angle)
-        grip = per_nm * laws.friction(motor, gravity + link_share * change, speed)
-        free = speed + per_nm * (motor - gravity - viscous * speed)
-        change = free - np.minimum(np.maximum(free, -grip), grip) - speed
-        speed = speed + change
-        angle = angle + STEP_S * speed
-    return angles
+    delay_s = own.pop("delay_s")[:, 0]
+    actuators = replace(Actuators.of([servo], len(gain)), **own)
+    engine = _Pendulums(weight, inertia, actuators.armature_kg_m2, start[:, 0])
+    servos = Servos(engine, actuators, True, 0.0, float(delay_s.max()))
+    servos.gain, servos.delay_s, servos.supply_v, servos.volts = (
+        gain * servo.duty_per_gain,
+        delay_s,
+        supply,
+        supply,
+    )
+    servos.speed_rad_s += math.inf
+    servos.hold(ALL, goals[:, 0])
+    for step in range(0, steps, tick):
+        servos.cap = powered[:, step + tick // 2]
+        servos.advance(ALL, goals[:, step + 1 : step + 1 + tick], tick)
+    return np.reshape(engine.path, (steps, count, len(logs)))
 
 
 def errors(logs: Sequence[BenchLog], figures: Mapping[str, Array], servo: Servo) -> Array:

@@ -1,155 +1,216 @@
-"""A simulated robot as its servos' firmware would see it: goals in, noisy readings out."""
+"""A batch of simulated robots as their servos' firmware would see them: goals in, noisy readings out."""
 
 import math
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from robotrl.core.body import rotation
 from robotrl.core.sections import SimulationSection
 from robotrl.core.spec import RobotModel
-from robotrl.core.state import BODY_CHANNELS, JOINT_CHANNELS, Layout
-from robotrl.core.types import Array, Rng
-from robotrl_sim.bullet import BulletWorld
-from robotrl_sim.motors import Motors
-from robotrl_sim.mujoco_world import MujocoWorld
-from robotrl_sim.rotors import physics_step_s
-from robotrl_sim.variation import as_built
-from robotrl_sim.world import World
+from robotrl.core.types import ALL, Array, Rng, Rows
+from robotrl_sim.actuator import Actuators
+from robotrl_sim.engines.base import Engine, Placement
+from robotrl_sim.scene import scene_of
+from robotrl_sim.scene.sensors import body_channels
+from robotrl_sim.servos import TICK_S, Servos
+from robotrl_sim.variation import Variation, as_built, usual
 
+# Each is slow to import, so only the one in use is.
+ENGINES = {
+    "pybullet": "robotrl_sim.engines.bullet:BulletEngine",
+    "mujoco": "robotrl_sim.engines.mujoco:MujocoEngine",
+}
+BLOWN_UP = (
+    "the simulation blew up, so this trial has no score. "
+    "Check the robot's masses, inertias and servo figures with `robotrl check`"
+)
 _STILL_RAD_S = 0.01
-_NOISE_ROWS = 64  # drawn at a time
-# Standard deviations, estimated for an operator's hand, a servo's sensors, a cheap IMU and a webcam.
+_NO_RAMP_RAD_S2 = 1e9
+_NOISE_ROWS = 32  # drawn at a time
+# Standard deviations, estimated for an operator's hand.
 _START_JOINT_RAD = 0.02
 _START_HEADING_RAD = 0.03
-_SENSOR_STD = {
-    "load": 0.005,
-    "current": 0.01,
-    "voltage": 0.02,
-    "temperature": 0.2,
-    "tilt": 0.005,
-    "location": 0.002,
-    "heading": 0.005,
-    "height": 0.001,
-    "contact": 0.0,
-    "ball": 0.002,
-}
 
 
-def full_layout(model: RobotModel) -> Layout:
-    sizes = dict.fromkeys(JOINT_CHANNELS, len(model.joints))
-    if model.mount_m is None:
-        sizes |= BODY_CHANNELS | {"contact": len(model.feet)}
-    if model.passive:
-        sizes |= dict.fromkeys(("passive_position", "passive_velocity"), len(model.passive))
-    return Layout(sizes | ({"ball": 3} if model.toy else {}))
+def engine_class(settings: SimulationSection) -> Any:
+    return pkgutil.resolve_name(ENGINES[settings.engine])
 
 
-class SimulatedPlant:
-    def __init__(self, model: RobotModel, settings: SimulationSection, period_s: float) -> None:
-        model, self._offsets = as_built(model, settings)
-        self.layout = full_layout(model)
-        self.dt = physics_step_s(model, period_s) / settings.substeps
-        self._model, self._settings = model, settings
-        supply_v = settings.supply_v or model.joints[0].servo.nominal_v
-        self.motors = Motors(model, supply_v, settings.supply_sag)
-        engine = BulletWorld if settings.engine == "pybullet" else MujocoWorld
-        self._world: World = engine(model, self.motors, self.dt, settings.floor_friction)
-        self._origin = np.array([0, 0, model.mount_m or 0.0])
-        self._tick = model.figure("step_rad")
+def physics_step_s(
+    model: RobotModel, settings: SimulationSection, period_s: float, most_s: float = 1.0
+) -> float:
+    """The longest that holds in the engine and divides the control period, cut into `substeps`."""
+    built = as_built(model, settings)[0]
+    longest_s = min(engine_class(settings).longest_step_s(built, scene_of(built, settings)), most_s)
+    return period_s / math.ceil(period_s / longest_s - 1e-9) / settings.substeps
+
+
+class Plant:
+    """Arrays have a row for each robot. A robot must be placed before it is stepped."""
+
+    def __init__(self, model: RobotModel, settings: SimulationSection, dt: float, robots: int = 1) -> None:
+        built, self._built_offsets = as_built(model, settings)
+        self._model, self._settings, self.dt, self.size = built, settings, dt, robots
+        self._scene = scene = scene_of(built, settings)
+        self.layout, self._tick = scene.sensors.layout, built.figure("step_rad")
         self._by_position = model.command == "position"
-        sizes = self.layout.sizes
-        stds = _SENSOR_STD | dict(zip(("position", "velocity"), settings.joint_noise, strict=True))
-        self._std = settings.sensor_noise * np.repeat(
-            [stds[c.removeprefix("passive_")] for c in sizes], list(sizes.values())
+        self._engine: Engine = engine_class(settings)(built, scene, robots, dt)
+        most_delay_s = settings.delay_s + (settings.randomise.delay_s if settings.randomise else 0.0)
+        self._figures = figures = Actuators.of([joint.servo for joint in built.joints], robots)
+        self.servos = servos = Servos(
+            self._engine, figures, self._by_position, settings.supply_sag, most_delay_s
         )
-        self._delay_steps = round(settings.delay_s / self.dt)
-        self.place(model.home, np.random.default_rng(0))
+        # An effort becomes a duty by the stall torque that the driver believes, whatever the servo's own.
+        servos.gain[:] = (
+            built.figure("gain_per_rad") if self._by_position else 1 / model.figure("stall_torque_nm")
+        )
+        # With Coulomb's friction alone, a Drive holds for any length of time.
+        self._tick_steps = max(int((1 if figures.plain else TICK_S / settings.substeps) / dt + 1e-9), 1)
+        self._ramps = built.figure("acceleration_rad_s2")
+        self._offsets = np.zeros_like(servos.gain)
+        self._origin = np.array([0, 0, model.mount_m or 0.0])
+        self._outline = [
+            np.vstack([s.points() for s in link.shapes] or [np.array(link.com)]) for link in built.body.links
+        ]
+        self._rngs = [np.random.default_rng(0)] * robots
+        self._noise, self._draw = np.zeros((robots, _NOISE_ROWS, self.layout.size)), 0
+        self.switch(ALL, 0.0, 0.0)
 
     @property
-    def duty(self) -> Array:
-        return self.motors.duty
+    def blown(self) -> np.ndarray:
+        """Which simulations have blown up."""
+        return self._engine.blown
 
-    def place(self, pose: Array, rng: Rng, roll_rad: float = 0.0) -> None:
-        """Set the robot down, released, as a hand would: near the pose, and near the right heading."""
-        self._rng, self._noise = rng, list[Array]()
-        spread = self._settings.start_noise
-        angles = np.clip(rng.normal(pose, spread * _START_JOINT_RAD), *self._model.ranges)
-        model, world = self._model, self._world
-        if model.mount_m is None:
-            heights = model.body.points(model.angles(angles)) @ rotation((1, 0, 0), roll_rad)[2]
-            world.place(angles, 0.001 - heights.min(), rng.normal(0, spread * _START_HEADING_RAD), roll_rad)
-        else:
-            world.place(angles, model.mount_m, 0.0, 0.0)
-        if model.passive or self._settings.start_speed_rad_s:
-            speeds = rng.normal(0, self._settings.start_speed_rad_s, len(angles) + len(model.passive))
-            world.disturb(rng.normal(0, spread * _START_JOINT_RAD, len(model.passive)), speeds)
-        if model.toy and world.ball:
-            aside = np.clip(rng.normal(0, spread * np.array(self._settings.ball_noise_m)), -0.05, 0.05)
-            string = (*aside, -math.sqrt(model.toy.string_m**2 - aside @ aside))
-            world.ball.place(model.toy.carried(model.body, model.angles(angles))[0] + string + self._origin)
-        self.motors.idle()
-        self._on = np.zeros(len(angles), dtype=bool)
-        self._goal, self._queue = np.zeros_like(angles), np.zeros((self._delay_steps, len(angles)))
-        self.switch(np.zeros_like(angles), np.zeros_like(angles))
+    @property
+    def settles_s(self) -> float:
+        """How much longer than the robot the scene's objects need, before a trial."""
+        return max((each.settles_s for each in self._scene.objects), default=0.0)
 
-    def switch(self, drive_caps: Array, speed_caps: Array, gains: Array | None = None) -> None:
+    def place(
+        self,
+        rows: Sequence[int],
+        poses: Array,
+        rngs: Sequence[Rng],
+        variations: Sequence[Variation] = (),
+        roll_rad: float = 0.0,
+    ) -> None:
+        """Set these robots down, released, as a hand would: near the pose, and near the right heading."""
+        model, settings, servos = self._model, self._settings, self.servos
+        spread, passive = settings.start_noise, len(model.passive)
+        noise = np.array([rng.normal(0, spread * _START_JOINT_RAD, len(model.joints)) for rng in rngs])
+        angles = np.clip(poses + noise, *model.ranges)
+        heights = self._heights(angles, roll_rad) if model.mount_m is None else np.zeros(len(rows))
+        variations = variations or [usual(model, settings)] * len(rows)
+        stall = servos.figures.stall_torque_nm.copy()
+        for row, rng, pose, height, own in zip(rows, rngs, angles, heights, variations, strict=True):
+            roll, yaw = roll_rad / 2, rng.normal(0, spread * _START_HEADING_RAD) / 2 * (model.mount_m is None)
+            turn = np.outer((math.cos(yaw), math.sin(yaw)), (math.cos(roll), math.sin(roll)))
+            placement = Placement(
+                np.append(pose, rng.normal(0, spread * _START_JOINT_RAD, passive)),
+                rng.normal(0, settings.start_speed_rad_s, len(pose) + passive),
+                np.array([0, 0, height + self._origin[2], *turn[0], *turn[1, ::-1]]),
+                [each.start(model.angles(pose), spread, rng) + self._origin for each in self._scene.objects],
+            )
+            self._engine.place(row, placement, own)
+            stall[row] = self._figures.stall_torque_nm[row] * own.strength
+            servos.supply_v[row], servos.delay_s[row] = own.supply_v, own.delay_s
+            self._offsets[row], self._rngs[row] = self._built_offsets + own.offset_rad, rng
+            rng.standard_normal(out=self._noise[row, self._draw :])
+        servos.figures = replace(servos.figures, stall_torque_nm=stall)
+        self.switch(list(rows), 0.0, 0.0)
+        servos.rest(list(rows), 0.0)
+
+    def switch(
+        self,
+        rows: Rows,
+        drive_caps: Array | float,
+        speed_caps: Array | float,
+        gains: Array | None = None,
+        ramps_rad_s2: Array | None = None,
+    ) -> None:
         """Set each servo's caps. A drive cap of zero releases it; one that comes on holds its joint still."""
-        self.motors.switch(drive_caps, gains)
-        self._world.switched()
-        self._travel = speed_caps * self.dt if self._by_position else np.full_like(speed_caps, math.inf)
-        self._reach = self._back = np.zeros((0, 0))
-        present = self._world.angles * self._by_position
-        self._goal, self._queue = (np.where(self._on, old, present) for old in (self._goal, self._queue))
-        self._on = drive_caps > 0
+        servos, off = self.servos, self.servos.cap == 0
+        servos.cap[rows], servos.speed_rad_s[rows] = drive_caps, speed_caps
+        if gains is not None:
+            servos.gain[rows] = gains
+        ramps = self._ramps if ramps_rad_s2 is None else ramps_rad_s2
+        servos.acceleration_rad_s2 = np.where(ramps > 0, ramps, _NO_RAMP_RAD_S2) if ramps.any() else None
+        off |= servos.cap == 0
+        servos.hold(off, self._engine.angles[off] * self._by_position)
 
-    def advance(self, command: Array, steps: int) -> None:
-        """Run some physics steps. Each servo slews to the command at its speed cap, after the delay."""
-        target = np.rint(command / self._tick) * self._tick + self._offsets if self._by_position else command
-        if len(self._reach) != steps:
-            self._reach = np.arange(1.0, steps + 1)[:, None] * self._travel
-            self._back = -self._reach
-        ramp = self._goal + np.minimum(np.maximum(target - self._goal, self._back), self._reach)
-        goals = np.concatenate([self._queue, ramp])
-        self._goal, self._queue = ramp[-1], goals[steps:]
-        self.motors.settle(*self._world.advance(goals[:steps]), self.dt)
+    def settle(self, rows: Rows, poses: Array, duration_s: float) -> None:
+        """Let these robots come to rest at a pose, while time stands still for the others."""
+        self.servos.hold(rows, np.rint(poses / self._tick) * self._tick + self._offsets[rows])
+        self.servos.settle(rows, round(duration_s / self.dt))
+
+    def advance(self, command: Array, steps: int, rows: Rows = ALL) -> None:
+        """Run some physics steps. Each servo slews to the command at its speed cap, after the delay.
+
+        The robots that are left out must be placed again before they are stepped or read.
+        """
+        servos, tick = self.servos, self._tick
+        target = (
+            np.rint(command / tick) * tick + self._offsets
+            if self._by_position
+            else command + 0 * self._offsets
+        )
+        ticks, total = -(-steps // self._tick_steps), 0.0 * target
+        for number in range(ticks):
+            some = (steps + number) // ticks
+            servos.advance(rows, target[:, None], some)
+            total = servos.load if ticks == 1 else total + servos.load * (some / steps)
+        servos.load = total
+        self._next_noise()
 
     def rest(self, duration_s: float) -> None:
         """Let the released servos cool, with nothing moving."""
-        self.motors.idle()
-        self.motors.warm(0.0, duration_s)
+        self.servos.rest(ALL, duration_s)
+        self._next_noise()
 
     def is_still(self) -> bool:
-        return not self._model.toy and bool(abs(self._world.speeds).max() < _STILL_RAD_S)
-
-    def jam(self, joint: int, jammed: bool) -> None:
-        self.motors.jammed[joint] = jammed
-        self._world.switched()
-
-    def supply(self, volts: float) -> None:
-        self.motors.supply_v = self.motors.volts = volts
-
-    def heat(self, rise_c: Array) -> None:
-        self.motors.temperature_c = self.motors.temperature_c + rise_c
+        return not self._scene.objects and bool(abs(self._engine.speeds).max() < _STILL_RAD_S)
 
     def read(self) -> Array:
-        world, motors = self._world, self.motors
-        joints = len(world.angles)
-        others = [motors.volts] * joints + motors.temperature_c.tolist()
+        engine, servos, tick = self._engine, self.servos, self._tick
+        current, volts = servos.load * servos.figures.stall_current_a, servos.volts + 0 * tick
+        parts = [
+            engine.angles - self._offsets,
+            engine.speeds,
+            servos.load,
+            current,
+            volts,
+            servos.temperature_c,
+        ]
         if self._model.mount_m is None:
-            others += [*world.base(), *world.contacts()]
+            parts += [*body_channels(*engine.base()), engine.contacts()]
         if self._model.passive:
-            others += world.passive()
-        if world.ball:
-            others += (world.ball.position - self._origin).tolist()
-        if not len(self._noise):
-            self._noise = list(self._std * self._rng.standard_normal((_NOISE_ROWS, len(self._std))))[::-1]
-        values = np.concatenate(
-            [world.angles - self._offsets, world.speeds, motors.load, motors.current_a, others]
-        )
-        values += self._noise.pop()
-        angles = values[:joints]
-        np.multiply(np.rint(angles / self._tick), self._tick, angles)
+            parts += engine.passive()
+        if self._scene.objects:
+            parts += [position - self._origin for position in engine.objects()]
+        values = np.concatenate(parts, axis=1)
+        values += self._scene.sensors.std * self._noise[:, self._draw]
+        angles = values[:, : len(tick)]
+        np.multiply(np.rint(angles / tick), tick, angles)
         return values
 
     def close(self) -> None:
-        self._world.close()
+        self._engine.close()
+
+    def _next_noise(self) -> None:
+        """Each robot's noise comes from its own generator, in the same order wherever the table's end falls."""
+        self._draw = (self._draw + 1) % _NOISE_ROWS
+        for rng, table in () if self._draw else zip(self._rngs, self._noise, strict=True):
+            rng.standard_normal(out=table)
+
+    def _heights(self, angles: Array, roll_rad: float) -> Array:
+        """Of the base, for the lowest point to be just clear of the floor."""
+        up, frames = rotation((1, 0, 0), roll_rad)[2], self._model.body.frames(self._model.named(angles))
+        lowest = np.zeros(len(angles)) + math.inf
+        for points, (turn, shift) in zip(self._outline, frames, strict=True):
+            each = ((up @ turn)[..., None, :] * points).sum(axis=-1).min(axis=-1) + (shift * up).sum(axis=-1)
+            np.minimum(lowest, each, out=lowest)
+        return 0.001 - lowest

@@ -4,7 +4,7 @@ Limits and policies never see these differences. They are the simulator's stand-
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,32 +49,43 @@ def as_built(model: RobotModel, settings: SimulationSection) -> tuple[RobotModel
     return built, np.array([own.offset_rad for own in owns])
 
 
-def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> SimulationSection:
-    """One trial's settings: each figure is drawn evenly within its spread."""
-    spread = settings.randomise
-    assert spread is not None
+@dataclass(frozen=True)
+class Variation:
+    """How one trial's robot differs from the built one. An engine sets these in the model that it has loaded."""
 
-    def within(half_width: float) -> float:
-        return float(rng.uniform(-half_width, half_width))
+    supply_v: float
+    delay_s: float
+    strength: Array | float = 1.0  # of each servo
+    offset_rad: Array | float = 0.0
+    mass_scale: float = 1.0
+    friction: float = 1.0  # of the floor, as a factor
+    centre_shift_m: Array = field(default_factory=lambda: np.zeros(3))  # of the trunk
 
-    joints = {}
-    for name in model.names:
-        own = settings.joints.get(name, SimulatedJoint())
-        strength, offset = (
-            own.strength * (1 + within(spread.strength)),
-            own.offset_rad + within(spread.offset_rad),
-        )
-        joints[name] = own.model_copy(update={"strength": strength, "offset_rad": offset})
-    servo = model.joints[0].servo
-    usual_v = settings.supply_v or servo.nominal_v
-    volts = usual_v * (1 + within(spread.voltage))
-    changes = {
-        "joints": joints,
-        "mass_scale": settings.mass_scale * (1 + within(spread.mass)),
-        "centre_shift_m": tuple(shift + within(spread.centre_m) for shift in settings.centre_shift_m),
-        "floor_friction": settings.floor_friction * math.exp(within(math.log1p(spread.friction))),
-        "delay_s": max(settings.delay_s + within(spread.delay_s), 0.0),
-        # No robot may be run outside its rating, and none in simulation is. A supply sags under load.
-        "supply_v": min(max(volts, min(servo.min_v / (1 - settings.supply_sag), usual_v)), servo.max_v),
-    }
-    return settings.model_copy(update=changes)
+    @property
+    def nominal(self) -> bool:
+        """Whether the body and the floor are as built."""
+        return self.mass_scale == self.friction == 1 and not self.centre_shift_m.any()
+
+
+def usual(model: RobotModel, settings: SimulationSection) -> Variation:
+    return Variation(settings.supply_v or model.supply_v, settings.delay_s)
+
+
+def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> Variation:
+    """Each figure is drawn evenly within its spread, if there are spreads."""
+    base, spread = usual(model, settings), settings.randomise
+    if spread is None:
+        return base
+    strength, offset = rng.uniform(-1, 1, (2, len(model.joints)))
+    voltage, delay, mass, friction, *centre = rng.uniform(-1, 1, 7).tolist()
+    # No robot may be run outside its rating, and none in simulation is. A supply sags under load.
+    least_v = min(model.figure("min_v").max() / (1 - settings.supply_sag), base.supply_v)
+    return Variation(
+        min(max(base.supply_v * (1 + spread.voltage * voltage), least_v), model.figure("max_v").min()),
+        max(base.delay_s + spread.delay_s * delay, 0.0),
+        1 + spread.strength * strength,
+        spread.offset_rad * offset,
+        1 + spread.mass * mass,
+        math.exp(math.log1p(spread.friction) * friction),
+        spread.centre_m * np.array(centre),
+    )

@@ -124,7 +124,7 @@ def test_the_driver_moves_joints_reads_its_inputs_and_releases(uno):
     ]
     uno.do("millivolts 1 2000")
     made = experiment("crawler", crawler(sensors), on_port=True)
-    with made.rig(Script(), uno.port).robot as robot:
+    with made.on_robot(uno.port, Script()).robot as robot:
         before = robot.inspect()
         uno.do("turn 150")
         uno.do("turn -30")

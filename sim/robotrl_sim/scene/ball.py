@@ -1,14 +1,60 @@
-"""A ball on a string in PyBullet, which has no rope.
+"""A ball on a string, tied under a robot's cup. In MuJoCo the string is a tendon.
 
-In each step the string pulls just hard enough for its next length to be at most its own, and it never pushes.
-That keeps a pendulum's energy, which moving the ball back onto the string's length would not.
+PyBullet has no rope. There, in each step, the string pulls just hard enough for its next length to be at most its own,
+and it never pushes. That keeps a pendulum's energy, which moving the ball back onto the string's length would not.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from robotrl.core.spec import RobotModel
 from robotrl.core.toy import Toy
-from robotrl.core.types import GRAVITY_M_S2, Array
+from robotrl.core.types import GRAVITY_M_S2, Array, Rng
+
+_WIDEST_SWING_M = 0.012  # a real trial waits until the ball hangs this still
+
+
+@dataclass(frozen=True)
+class Ball:
+    model: RobotModel
+    toy: Toy
+    spread_m: tuple[float, float]  # of its start, along and across the swing
+    channel = "ball"
+
+    @property
+    def settles_s(self) -> float:
+        """How long it is watched before a trial."""
+        return self.toy.swing_s
+
+    def start(self, angles: dict[str, float], noise: float, rng: Rng) -> Array:
+        """Hanging from the robot in this pose, from the base's origin."""
+        aside = np.clip(rng.normal(0, noise * np.array(self.spread_m)), -_WIDEST_SWING_M, _WIDEST_SWING_M)
+        string = (*aside, -math.sqrt(self.toy.string_m**2 - aside @ aside))
+        return np.asarray(self.toy.carried(self.model.body, angles)[0] + string)
+
+    def in_bullet(
+        self, bullet: Any, world: int, robot: int, links: dict[int, int], dt: float
+    ) -> "BulletBall":
+        return BulletBall(bullet, world, robot, links[self.toy.link], self.toy, dt)
+
+    def in_mujoco(self, mujoco: Any, spec: Any, bodies: list[Any], origins: list[Array], dt: float) -> None:
+        toy, ball = self.toy, spec.worldbody.add_body(pos=(0, 0, 1))
+        ball.add_freejoint(name=self.channel).damping[0] = toy.drag_per_s * toy.ball_kg
+        ball.add_geom(
+            size=(toy.ball_radius_m, 0, 0), mass=toy.ball_kg, conaffinity=1, priority=1, friction=(0.4, 0, 0)
+        )
+        ends = (
+            bodies[toy.link].add_site(name="tie", pos=toy.anchor - origins[toy.link]),
+            ball.add_site(name="ball"),
+        )
+        string = spec.add_tendon(
+            range=(0, toy.string_m), solref_limit=(2 * dt, 1), solimp_limit=(0.99, 0.999, 0.001, 0.5, 2)
+        )
+        for end in ends:
+            string.wrap_site(end.name)
 
 
 class BulletBall:

@@ -1,16 +1,14 @@
-"""Load PyBullet on first use, without its chatter."""
+"""Discard what C code prints: PyBullet writes its banner and warnings straight to the terminal."""
 
 import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 
 @contextmanager
 def hushed() -> Iterator[None]:
-    """Discard what C code prints: PyBullet writes its banner and warnings straight to the terminal."""
     saved = {fd: os.dup(fd) for fd in (1, 2)}
     try:
         with Path(os.devnull).open("wb") as sink:
@@ -22,11 +20,3 @@ def hushed() -> Iterator[None]:
         for fd, copy in saved.items():
             os.dup2(copy, fd)
             os.close(copy)
-
-
-def connect() -> tuple[Any, int]:
-    """The PyBullet module, and the ID of a new, empty world in it."""
-    with hushed():
-        import pybullet
-
-        return pybullet, pybullet.connect(pybullet.DIRECT)

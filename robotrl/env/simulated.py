@@ -1,0 +1,56 @@
+"""Simulated robots behind the limiter and the monitor that SafeRobot uses. They are set down, not homed or parked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robotrl.core.backend import BatchBackend, Caps
+from robotrl.core.episode import Trace
+from robotrl.core.errors import SafetyStop
+from robotrl.core.state import States
+from robotrl.core.types import Array, Rng
+from robotrl.env.robots import Endings, Robots
+from robotrl.safety import monitor
+from robotrl.safety.gauges import Gauges
+from robotrl.safety.limiter import Bounds, in_range, limited
+from robotrl.safety.limits import Limits
+from robotrl.safety.readiness import cooled_c
+from robotrl.safety.strain import strain
+
+
+class SimulatedRobots(Robots):
+    def __init__(self, backend: BatchBackend, limits: Limits) -> None:
+        self._backend, self._limits, self.size, spec = backend, limits, backend.size, backend.spec
+        self._bounds, self._gauges = Bounds.of(spec, limits), Gauges(spec, limits)
+        self._by_position, self._home = spec.model.command == "position", spec.model.home
+        self.applied = np.zeros((self.size, len(self._home)))
+        self._watch = monitor.begun(self._gauges, backend.read())
+
+    def begin(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> Endings:
+        backend, limits = self._backend, self._limits
+        poses, stops = np.tile(self._home, (len(rows), 1)), dict[int, SafetyStop]()
+        if self._by_position:
+            poses, stops = in_range(self._bounds, poses, starts)
+        caps = Caps(limits.speed_rad_s, limits.settings.max_drive)
+        backend.begin(rows, poses, rngs, caps, cooled_c(backend.temperature_c, limits))
+        self.applied = self.applied.copy()
+        self.applied[rows] = poses * self._by_position
+        self._look(reading := backend.read(), monitor.restarted(self._gauges, self._watch, rows, reading))
+        return {rows[index]: stop for index, stop in stops.items()} | backend.faults()
+
+    def step(self, rows: list[int], requested: Array) -> Endings:
+        self.applied, stops = limited(self._bounds, self.applied, requested)
+        self._backend.step(rows, self.applied)
+        watch, trips = monitor.checked(self._gauges, self._watch, reading := self._backend.read())
+        self._look(reading, watch)
+        return {**trips, **stops, **self._backend.faults()}
+
+    def measure(self, row: int, trace: Trace) -> dict[str, float]:
+        return {"strain": strain(trace, self._limits)}
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _look(self, reading: States, watch: monitor.Watch) -> None:
+        self.reading, self._watch = reading, watch
+        self.state = States(reading.times_s, watch.held, reading.layout)

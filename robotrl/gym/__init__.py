@@ -1,0 +1,19 @@
+"""Importing this registers each shipped robot's config with Gymnasium, as `robotrl/NAME-v0`."""
+
+import gymnasium
+import yaml
+
+from robotrl.config.source import shipped_configs
+from robotrl.gym.single import RobotEnv
+from robotrl.gym.vector import RobotVectorEnv
+
+__all__ = ["RobotEnv", "RobotVectorEnv"]
+
+for _name, _path in shipped_configs().items():
+    if "robot" in yaml.safe_load(_path.read_bytes()):
+        gymnasium.register(
+            f"robotrl/{_name}-v0",
+            "robotrl.gym:RobotEnv",
+            vector_entry_point="robotrl.gym:RobotVectorEnv",
+            kwargs={"config": _name},
+        )

@@ -1,0 +1,1 @@
+"""The one control loop, and the places where it runs."""

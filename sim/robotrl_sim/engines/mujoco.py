@@ -1,0 +1,118 @@
+"""Robots in MuJoCo, which steps the whole batch through a tick with no Python in between."""
+
+import numpy as np
+from mujoco import mjtStage, set_mju_user_warning
+from mujoco.batch import Batch
+
+from robotrl.core.spec import RobotModel
+from robotrl.core.types import Array, Rows, clip
+from robotrl_sim.actuator import Drive
+from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
+from robotrl_sim.engines.mujoco_spec import compiled
+from robotrl_sim.scene import Scene
+from robotrl_sim.variation import Variation
+
+_LONGEST_STEP_S, _FINE_STEP_S = 0.01, 0.002
+_MOST_TURN_RAD = 0.22  # of a servo's own oscillation, in a step
+
+# Otherwise it prints its warnings, and writes them to a file in the user's folder.
+set_mju_user_warning(lambda _: None)
+
+
+class MujocoEngine(Engine):
+    MOST_ROBOTS = 64
+
+    @staticmethod
+    def longest_step_s(model: RobotModel, scene: Scene) -> float:
+        stiffness = model.figure("stall_torque_nm") * model.figure("gain_per_rad")
+        if not model.figure("geared").all():
+            return _FINE_STEP_S
+        rate = float(np.sqrt(stiffness / model.figure("armature_kg_m2")).max())
+        # A small, fast object would pass through a thin wall.
+        return min(_MOST_TURN_RAD / rate, _FINE_STEP_S if scene.objects else _LONGEST_STEP_S)
+
+    def __init__(self, model: RobotModel, scene: Scene, robots: int, dt: float) -> None:
+        super().__init__(model, scene, robots, dt)
+        self._model = made = compiled(model, scene, dt, self.longest_step_s(model, scene))
+        self._batch = batch = Batch(made, robots, nthread=1)
+        self._free, self._geared = model.mount_m is None, model.figure("geared").all()
+        links = {hinge.name: link for link, hinge in model.body.hinges.items()}
+        joints = [made.joint(str(links[name])) for name in (*model.names, *model.passive)]
+        self._all_q = np.array([joint.qposadr[0] for joint in joints])
+        self._all_v = np.array([joint.dofadr[0] for joint in joints])
+        self._q, self._v = self._all_q[: len(model.joints)], self._all_v[: len(model.joints)]
+        self._objects = [made.joint(each.channel).qposadr[0] for each in scene.objects]
+        self._links = slice(1, len(model.body.links) + 1)
+        self._shapes = made.geom_bodyid <= len(model.body.links)
+        self._qpos, self._qvel, self._touch = batch.qpos, batch.qvel, batch.sensordata
+        self._bias, self._range = (
+            batch.expand("actuator_biasprm")[..., 1],
+            batch.expand("actuator_forcerange"),
+        )
+        self._damping, self._friction = batch.expand("dof_damping"), batch.expand("dof_frictionloss")
+        self._armature, self._rotor = batch.expand("dof_armature"), model.figure("armature_kg_m2")
+        self._spring = GEAR_STIFFNESS * model.figure("stall_torque_nm")
+        self._gap, self._twist = model.figure("backlash_rad") / 2, np.zeros_like(self.angles)
+
+    def place(self, row: int, placement: Placement, variation: Variation) -> None:
+        batch, made, links = self._batch, self._model, self._links
+        batch.reset([row], stage=mjtStage.mjSTAGE_NONE)
+        if not variation.nominal or batch.expanded("body_mass") is not None:
+            for name in ("body_mass", "body_inertia"):
+                batch.expand(name)[row, links] = getattr(made, name)[links] * variation.mass_scale
+            batch.expand("body_ipos")[row, 1] = made.body_ipos[1] + variation.centre_shift_m
+            batch.expand("geom_friction")[row, self._shapes] = (
+                made.geom_friction[self._shapes] * variation.friction
+            )
+        qpos, count = self._qpos[row], len(self._q)
+        qpos[self._all_q], self._qvel[row, self._all_v] = placement.angles, placement.speeds
+        if self._free:
+            qpos[:7] = placement.base
+        for at, position in zip(self._objects, placement.objects, strict=True):
+            qpos[at : at + 3] = position
+        self.angles[row] = placement.angles[:count]
+        self.speeds[row] = self.rotor_speeds[row] = placement.speeds[:count]
+        self.gear_nm[row] = self._twist[row] = self.blown[row] = 0
+
+    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+        q, v, demand = self._q, self._v, drive.demand_nm
+        np.negative(drive.stiffness, self._bias)
+        self._range[..., 0], self._range[..., 1] = -drive.most_nm, drive.most_nm
+        self._damping[:, v], self._friction[:, v] = drive.damping, drive.friction_nm
+        # With this much more inertia, explicit damping is the trapezoidal rule: stable, and true to second order.
+        self._armature[:, v] = self._rotor + drive.damping * (self.dt / 2)
+        # MuJoCo feeds back the rotor's angle, and the encoder is on the link.
+        control = (demand - (drive.stiffness * self._twist)[:, None])[rows]
+        ids = None if isinstance(rows, slice) else rows
+        taken = self._batch.rollout(demand.shape[1], control, record=("actuator_force", "qvel"), ids=ids)
+        pushes, speeds = taken["actuator_force"], taken["qvel"].take(v, axis=2)
+        if ids is not None:
+            whole = np.zeros((2, *demand.shape))
+            whole[:, ids] = pushes, speeds
+            pushes, speeds = whole
+        speeds = (speeds + np.concatenate([self.rotor_speeds[:, None], speeds[:, :-1]], axis=1)) / 2
+        self.angles, self.rotor_speeds = self._qpos.take(q, axis=1), self._qvel.take(v, axis=1)
+        self.speeds = self.rotor_speeds.copy()
+        if self._geared:
+            self._twist = twist = self._qpos.take(q + 1, axis=1)
+            self.gear_nm = self._spring * (clip(twist, -self._gap, self._gap) - twist)
+            self.angles += twist
+            self.speeds += self._qvel.take(v + 1, axis=1)
+        # MuJoCo answers a blow-up by starting again from rest, and counts a warning.
+        self.blown = self._batch.warning.any(axis=(1, 2)) | ~(
+            abs(self.speeds).max(axis=1) < MAX_JOINT_SPEED_RAD_S
+        )
+        return pushes, speeds
+
+    def base(self) -> tuple[Array, Array]:
+        return self._qpos[:, :7], self._qvel[:, 3:6]
+
+    def contacts(self) -> Array:
+        return np.asarray(np.minimum(self._touch, 1.0))
+
+    def passive(self) -> list[Array]:
+        count = len(self._q)
+        return [self._qpos[:, self._all_q[count:]], self._qvel[:, self._all_v[count:]]]
+
+    def objects(self) -> list[Array]:
+        return [self._qpos[:, at : at + 3] for at in self._objects]

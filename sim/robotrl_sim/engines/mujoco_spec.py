@@ -1,0 +1,104 @@
+"""A robot and its scene as a MuJoCo model. Link n and its joint are both named n; no text of the user's goes in.
+
+A geared joint is two: the rotor's, and after it the gears' twist, which is free within the backlash and a stiff spring
+beyond it. The twist has an inertia of its own, K·step², which keeps that spring stable.
+"""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robotrl.core.body import Shape
+from robotrl.core.servo import Servo
+from robotrl.core.spec import RobotModel
+from robotrl.core.types import GRAVITY_M_S2
+from robotrl_sim.engines.base import GEAR_STIFFNESS
+from robotrl_sim.scene import Scene
+
+_CONTACT_S = 0.006  # the time constant of contacts and stops; MuJoCo's 20 ms is soft for a small robot
+_GEAR_DAMPING_S = 0.001  # over the stiffness, as in PyBullet at its usual step
+_HARD = (0.99, 0.995, 0.001, 0.5, 2)  # the impedance of contacts and friction, so that nothing creeps
+
+
+def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
+    """`usual_s` is the longest step that the robot allows. A shorter `dt` integrates the same gears more finely."""
+    spec = mujoco.MjSpec()
+    spec.compiler.degree, spec.compiler.balanceinertia, spec.compiler.boundinertia = False, True, 1e-10
+    option, off = spec.option, mujoco.mjtDisableBit
+    option.timestep, option.gravity = dt, (0, 0, -GRAVITY_M_S2)
+    # Pyramidal cones let a dragging foot slide too easily.
+    option.cone, option.tolerance = mujoco.mjtCone.mjCONE_ELLIPTIC, 1e-4
+    option.disableflags = off.mjDSBL_ISLAND.value | off.mjDSBL_MIDPHASE.value | off.mjDSBL_EULERDAMP.value
+    geom, joint = spec.default.geom, spec.default.joint
+    geom.solref, geom.solimp, geom.conaffinity = (_CONTACT_S, 1), _HARD, 0
+    joint.solref_limit, joint.solref_friction, joint.solimp_friction = (_CONTACT_S, 1), (2 * dt, 1), _HARD
+    # A contact takes the larger of its two frictions, so the floor's own goes into the robot's shapes.
+    floor = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": (0, 0, 1), "friction": (0, 0, 0)}
+    spec.worldbody.add_geom(name="floor", conaffinity=1, **floor)
+    servos = {joint.name: joint.servo for joint in model.joints}
+    origins = [np.array(link.hinge.pivot if link.hinge else (0.0, 0.0, 0.0)) for link in model.body.links]
+    bodies: list[Any] = []
+    for index, link in enumerate(model.body.links):
+        if hinge := link.hinge:
+            body = bodies[hinge.parent].add_body(name=str(index), pos=origins[index] - origins[hinge.parent])
+            kind = mujoco.mjtJoint.mjJNT_SLIDE if hinge.slides else mujoco.mjtJoint.mjJNT_HINGE
+            common = {"type": kind, "axis": hinge.axis}
+            main = body.add_joint(name=str(index), frictionloss=hinge.friction_nm, **common)
+            main.range = hinge.range_rad or (0, 0)
+            if (servo := servos.get(hinge.name)) and servo.geared:
+                main.armature = servo.armature_kg_m2
+                _gears(spec, body.add_joint(name=f"twist {index}", **common), servo, usual_s)
+        else:
+            body = spec.worldbody.add_body(name=str(index), pos=(0, 0, model.mount_m or 0))
+            if model.mount_m is None:
+                body.add_freejoint()
+        bodies.append(body)
+        body.explicitinertial, body.mass, body.ipos = True, link.mass_kg, link.com - origins[index]
+        body.fullinertia = np.array(link.inertia)[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
+        for shape in link.shapes:
+            body.add_geom(
+                pos=shape.centre - origins[index],
+                quat=np.roll(Rotation.from_matrix(shape.turn).as_quat(), 1),
+                friction=(link.friction * scene.floor_friction, 0, 0),
+                **_geometry(spec, shape),
+            )
+    links = {hinge.name: link for link, hinge in model.body.hinges.items()}
+    for name in model.names:
+        spec.add_actuator(
+            target=str(links[name]),
+            trntype=mujoco.mjtTrn.mjTRN_JOINT,
+            biastype=mujoco.mjtBias.mjBIAS_AFFINE,
+            forcerange=(-1, 1),
+        )
+    for foot in model.feet:
+        spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_CONTACT,
+            objtype=mujoco.mjtObj.mjOBJ_BODY,
+            objname=str(foot),
+            reftype=mujoco.mjtObj.mjOBJ_GEOM,
+            refname="floor",
+            intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
+        )
+    for each in scene.objects:
+        each.in_mujoco(mujoco, spec, bodies, origins, dt)
+    made = spec.compile()
+    # Or MuJoCo would take it that a centre of mass stays where it was compiled.
+    made.body_sameframe[1], made.geom_sameframe[made.geom_bodyid == 1] = 0, 0
+    return made
+
+
+def _gears(spec: Any, twist: Any, servo: Servo, usual_s: float) -> None:
+    stiffness, gap = GEAR_STIFFNESS * servo.stall_torque_nm, servo.backlash_rad / 2
+    twist.armature, twist.damping[0] = stiffness * usual_s**2, stiffness * _GEAR_DAMPING_S
+    spec.add_tendon(stiffness=(stiffness, 0, 0), springlength=(-gap, gap)).wrap_joint(twist.name, 1)
+
+
+def _geometry(spec: Any, shape: Shape) -> dict[str, Any]:
+    if shape.kind == "hull":
+        mesh = spec.add_mesh(name=str(len(spec.meshes)), uservert=np.ravel(shape.vertices))
+        return {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": mesh.name}
+    x, y, z = np.array(shape.size) / 2
+    size = {"box": (x, y, z), "sphere": (x, 0, 0), "cylinder": (x, z, 0)}[shape.kind]
+    return {"type": getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}"), "size": size}

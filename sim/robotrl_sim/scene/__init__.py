@@ -1,0 +1,20 @@
+"""All that is simulated besides the robot: the ground, loose objects, and the sensors that watch."""
+
+from dataclasses import dataclass
+
+from robotrl.core.sections import SimulationSection
+from robotrl.core.spec import RobotModel
+from robotrl_sim.scene.ball import Ball
+from robotrl_sim.scene.sensors import Sensors
+
+
+@dataclass(frozen=True)
+class Scene:
+    floor_friction: float  # multiplies each surface's own
+    objects: tuple[Ball, ...]
+    sensors: Sensors
+
+
+def scene_of(model: RobotModel, settings: SimulationSection) -> Scene:
+    objects = (Ball(model, model.toy, settings.ball_noise_m),) if model.toy else ()
+    return Scene(settings.floor_friction, objects, Sensors(model, settings))

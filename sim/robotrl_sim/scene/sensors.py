@@ -1,0 +1,53 @@
+"""What is measured of a simulated robot, and how noisily."""
+
+import numpy as np
+
+from robotrl.core.sections import SimulationSection
+from robotrl.core.spec import RobotModel
+from robotrl.core.state import BODY_CHANNELS, JOINT_CHANNELS, Layout
+from robotrl.core.types import Array, clip
+
+# Standard deviations, estimated for a servo's sensors, a cheap IMU and a webcam.
+_STD = {
+    "load": 0.005,
+    "current": 0.01,
+    "voltage": 0.02,
+    "temperature": 0.2,
+    "tilt": 0.005,
+    "location": 0.002,
+    "heading": 0.005,
+    "height": 0.001,
+    "gyro": 0.01,
+    "gravity": 0.005,
+    "contact": 0.0,
+    "ball": 0.002,
+}
+# R₂₀, R₂₁, R₁₀, R₂₂ and R₀₀ of a rotation are each a sum of two products of its quaternion's parts.
+_FACTORS = np.array([[1, 2, 1, 1, 2], [3, 3, 2, 1, 2], [0, 0, 0, 2, 3], [2, 1, 3, 2, 3]])
+_FIRST, _SECOND, _PLUS = np.array([[2.0, 2, 2, -2, -2], [-2, 2, 2, -2, -2], [0, 0, 0, 1, 1]])
+
+
+def full_layout(model: RobotModel) -> Layout:
+    sizes = dict.fromkeys(JOINT_CHANNELS, len(model.joints))
+    if model.mount_m is None:
+        sizes |= BODY_CHANNELS | {"contact": len(model.feet)}
+    if model.passive:
+        sizes |= dict.fromkeys(("passive_position", "passive_velocity"), len(model.passive))
+    return Layout(sizes | ({"ball": 3} if model.toy else {}))
+
+
+class Sensors:
+    def __init__(self, model: RobotModel, settings: SimulationSection) -> None:
+        self.layout = layout = full_layout(model)
+        stds = _STD | dict(zip(("position", "velocity"), settings.joint_noise, strict=True))
+        each = [stds[channel.removeprefix("passive_")] for channel in layout.sizes]
+        self.std: Array = settings.sensor_noise * np.repeat(each, list(layout.sizes.values()))
+
+
+def body_channels(base: Array, spin: Array) -> list[Array]:
+    """From the bases' places, quaternions and angular velocities, to their channels in the layout's order."""
+    parts = base[:, 3:].take(_FACTORS, axis=1)
+    turn = parts[:, 0] * parts[:, 1] * _FIRST + parts[:, 2] * parts[:, 3] * _SECOND + _PLUS
+    roll_and_heading, down = np.arctan2(turn[:, 1:3], turn[:, 3:]), -turn.take((0, 1, 3), axis=1)
+    pitch = np.arcsin(clip(down[:, :1], -1.0, 1.0))
+    return [roll_and_heading[:, :1], pitch, base[:, :2], roll_and_heading[:, 1:], base[:, 2:3], spin, down]
