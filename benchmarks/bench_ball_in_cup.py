@@ -8,10 +8,10 @@ import numpy as np
 
 import robotrl
 from common import each, spread, table
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
-from robotrl.runs.folder import RunFolder
-from robotrl.runs.records import Estimate
+from robotrl.experiment.preparation import prepare
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Estimate
 
 SEARCHERS = ("power", "pi2", "cma-es", "random")
 EVERY = 5
@@ -20,14 +20,14 @@ SEEDS = range(11, 21)  # the reward was revised after a run on 1 to 10
 
 def trials_needed(folder, seed):
     """The first multiple of five trials after which the estimate catches nine of ten fresh starts."""
-    rig, due = prepare(Source.open("ball-in-cup"), None).rollout(), EVERY
-    with rig:
+    rollout, due = prepare(Source.open("ball-in-cup"), None).rollout(), EVERY
+    with rollout:
         for record in RunFolder(folder).records():
             if isinstance(record, Estimate) and record.trials >= due:
                 due, misses = (record.trials // EVERY + 1) * EVERY, 0
                 for start in range(10):
                     rng = np.random.default_rng([7, seed, record.trials, start])
-                    misses += not rig.run(robotrl.Proposal(np.array(record.params)), rng).success
+                    misses += not rollout.run(robotrl.Proposal(np.array(record.params)), rng).success
                     if misses > 1:
                         break
                 else:

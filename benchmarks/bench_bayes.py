@@ -8,8 +8,8 @@ import numpy as np
 
 import robotrl
 from common import SIM_TO_SIM_SEEDS, each, simulated, spread, table, trained
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
+from robotrl.experiment.preparation import prepare
 
 VERDICT = {"search.verdict_trials": 10}
 

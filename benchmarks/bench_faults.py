@@ -19,8 +19,8 @@ import numpy as np
 
 import robotrl
 from common import Quiet, spread, table
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
+from robotrl.experiment.preparation import prepare
 from robotrl.safety.gauges import POSITION_SLACK_RAD
 from watched import watched
 

@@ -12,30 +12,31 @@ import numpy as np
 import robotrl
 from common import TEN_SEEDS, Quiet, each, spread, table, trained
 from helpers import experiment
-from robotrl.runs.folder import RunFolder
-from robotrl.runs.records import Estimate, Tried
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Estimate, Tried
 
 CMA_TRIALS, CMA_CHECK_TRIALS = 1200, 100
 CRAWLER = {"search.trials": 6, "search.verdict_trials": 10}
 
 
-def succeeds(rig, params, seed):
+def succeeds(rollout, params, seed):
     """In 9 of 10 fresh starts."""
     failures = (
-        not rig.run(robotrl.Proposal(params), np.random.default_rng([7, n, seed])).success for n in range(10)
+        not rollout.run(robotrl.Proposal(params), np.random.default_rng([7, n, seed])).success
+        for n in range(10)
     )
     return len(list(itertools.islice(filter(None, failures), 2))) < 2
 
 
 def experience_needed(config, folder, seed):
     """The seconds after which the recommendation succeeded, and went on doing so."""
-    rig, seconds, needed = experiment(config).rollout(), 0.0, np.inf
+    rollout, seconds, needed = experiment(config).rollout(), 0.0, np.inf
     for record in RunFolder(folder).records():
         if isinstance(record, Tried) and record.phase == "search":
             seconds += record.seconds
         elif isinstance(record, Estimate):
-            needed = min(needed, seconds) if succeeds(rig, np.array(record.params), seed) else np.inf
-    rig.close()
+            needed = min(needed, seconds) if succeeds(rollout, np.array(record.params), seed) else np.inf
+    rollout.close()
     return needed
 
 
@@ -75,14 +76,20 @@ def cart_pole(inference, seed):
 def cma_es(seed):
     """With few bases, which suits it. Its mean is checked every so many trials."""
     made = experiment("cart-pole", {"search.method": "cma-es", "policy.bases": 5, "search.step": 0.05})
-    searcher, rig, rng, seconds, trials = made.searcher(), made.rollout(), np.random.default_rng(seed), 0.0, 0
+    searcher, rollout, rng, seconds, trials = (
+        made.searcher(),
+        made.rollout(),
+        np.random.default_rng(seed),
+        0.0,
+        0,
+    )
     while trials < CMA_TRIALS:
-        searcher.tell(episodes := [rig.run(proposal, rng) for proposal in searcher.ask(rng)])
+        searcher.tell(episodes := [rollout.run(proposal, rng) for proposal in searcher.ask(rng)])
         seconds, trials = (
             seconds + sum(episode.trace.times[-1] for episode in episodes),
             trials + len(episodes),
         )
-        if trials % CMA_CHECK_TRIALS < len(episodes) and succeeds(rig, searcher.recommend(), seed):
+        if trials % CMA_CHECK_TRIALS < len(episodes) and succeeds(rollout, searcher.recommend(), seed):
             return True, seconds
     return False, seconds
 

@@ -17,9 +17,9 @@ import scservo_sdk
 
 import robotrl
 from common import each, table
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
-from robotrl.core.backend import Caps
+from robotrl.experiment.preparation import prepare
+from robotrl.robot.backend import Caps
 from robotrl_drivers.buses.dynamixel.driver import DynamixelServos
 from robotrl_drivers.buses.feetech.driver import FeetechServos
 

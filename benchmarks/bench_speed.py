@@ -19,8 +19,8 @@ import robotrl
 from common import FIVE_SEEDS, each, table
 from dask_cluster import cluster
 from helpers import experiment
-from robotrl.build.workers import simulated_executor
-from robotrl.runs.executors import Job
+from robotrl.experiment.workers import simulated_executor
+from robotrl.rollout.executors import Job
 
 ROLLOUTS = 10
 IDLE_S = 0.26  # of each trial, spent reading the released robot with no physics
@@ -44,11 +44,11 @@ def share(seed):
 
 def rollouts(seed, clock):
     made, rng = experiment("quadruped-gait"), np.random.default_rng(seed)
-    with closing(made.rollout()) as rig:
+    with closing(made.rollout()) as rollout:
         began, simulated_s = clock(), 0.0
         for _ in range(ROLLOUTS):
-            rig.run(robotrl.Proposal(made.policy.parameters.start), rng)
-            simulated_s += rig.robot.state.time_s - IDLE_S
+            rollout.run(robotrl.Proposal(made.policy.parameters.start), rng)
+            simulated_s += rollout.robot.state.time_s - IDLE_S
         return clock() - began, simulated_s
 
 
@@ -78,19 +78,19 @@ def against_minitaur(env, seed):
     return simulated_s / cpu_s, theirs, simulated_s / cpu_s / theirs, 4 * ROLLOUTS / cpu_s / theirs
 
 
-def seconds_a_trial(name, venues, count):
-    """For each venue and seed, in rounds of eight. The venues take turns, since a machine's speed drifts."""
+def seconds_a_trial(name, targets, count):
+    """For each target and seed, in rounds of eight. The targets take turns, since a machine's speed drifts."""
     made = experiment(name, {"task.steps": 1} if name == "gridworld" else {})
-    proposal, times = robotrl.Proposal(made.policy.parameters.start), np.zeros((len(venues), 6))
+    proposal, times = robotrl.Proposal(made.policy.parameters.start), np.zeros((len(targets), 6))
     with ExitStack() as stack:
         executors = [
-            stack.enter_context(closing(simulated_executor(made, *venue, robotrl.Operator())))
-            for venue in venues
+            stack.enter_context(closing(simulated_executor(made, *target, robotrl.Operator())))
+            for target in targets
         ]
-        for seed, number, (venue, executor) in product((0, *FIVE_SEEDS), range(count), enumerate(executors)):
+        for seed, number, (target, executor) in product((0, *FIVE_SEEDS), range(count), enumerate(executors)):
             began = time.perf_counter()
             list(executor.run([Job(proposal, (seed, number, slot)) for slot in range(8)]))
-            times[venue, seed] += (time.perf_counter() - began) / (8 * count)
+            times[target, seed] += (time.perf_counter() - began) / (8 * count)
     return times[:, 1:]  # seed 0 starts the workers
 
 

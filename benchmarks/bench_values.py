@@ -57,9 +57,12 @@ def game(name, seed):
 
 
 def fresh_mean(run, name, seed):
-    rig = experiment("acrobot", {"task.id": name}).rollout()
+    rollout = experiment("acrobot", {"task.id": name}).rollout()
     return np.mean(
-        [rig.run(robotrl.Proposal(run.values), np.random.default_rng([7, n, seed])).score for n in range(100)]
+        [
+            rollout.run(robotrl.Proposal(run.values), np.random.default_rng([7, n, seed])).score
+            for n in range(100)
+        ]
     )
 
 
@@ -70,12 +73,12 @@ def steps_to_learn(overrides, seed):
         np.random.default_rng(seed),
         0,
     )
-    searcher, rig = made.searcher(), made.rollout()
+    searcher, rollout = made.searcher(), made.rollout()
     for _ in range(400):
-        searcher.tell([episode := rig.run(searcher.ask(rng)[0], rng)])
+        searcher.tell([episode := rollout.run(searcher.ask(rng)[0], rng)])
         steps += len(episode.trace.applied)
         tests = (
-            rig.run(robotrl.Proposal(searcher.recommend()), np.random.default_rng([7, n, seed]))
+            rollout.run(robotrl.Proposal(searcher.recommend()), np.random.default_rng([7, n, seed]))
             for n in range(10)
         )
         if all(total <= 400 for total in accumulate(len(test.trace.applied) for test in tests)):
@@ -108,7 +111,8 @@ def navigate(seed):
         for at, facing in GOALS
     )
     reached = sum(
-        rig.run(robotrl.Proposal(run.values), np.random.default_rng([7, seed])).success for rig in rigs
+        rollout.run(robotrl.Proposal(run.values), np.random.default_rng([7, seed])).success
+        for rollout in rigs
     )
     return 2 * run.verdict.result.success_rate, reached, run.safety_stops
 

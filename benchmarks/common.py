@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import robotrl
-from robotrl.runs.summary import Summary
+from robotrl.store.summary import Summary
 
 # Some benchmarks share a set-up with the tests.
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from robotrl import Proposal
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
-from robotrl.core.episode import tempered
+from robotrl.episode import tempered
+from robotrl.experiment.preparation import prepare
 
 NOISE = "noise=0.05"
 
@@ -43,7 +43,7 @@ CASES = {
 def true_score(case, params, repeats=6):
     """On the stand-in, with no measurement noise. A safety stop counts as zero."""
     config, differences = CASES[case]
-    rig = prepare(Source.open(config), differences | {"simulation.sensor_noise": 0}).rollout()
-    with rig:
-        episodes = [rig.run(Proposal(params), np.random.default_rng([9, n])) for n in range(repeats)]
-    return float(tempered(episodes, rig.task.least_reward).mean())
+    rollout = prepare(Source.open(config), differences | {"simulation.sensor_noise": 0}).rollout()
+    with rollout:
+        episodes = [rollout.run(Proposal(params), np.random.default_rng([9, n])) for n in range(repeats)]
+    return float(tempered(episodes, rollout.task.least_reward).mean())

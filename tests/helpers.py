@@ -12,11 +12,11 @@ import numpy as np
 
 import robotrl
 from robotrl import Progress, Proposal
-from robotrl.api.configs import prepare
 from robotrl.config.source import Source
-from robotrl.core.errors import RobotFault
-from robotrl.core.operator import NobodyThere
-from robotrl.core.state import State
+from robotrl.errors import RobotFault
+from robotrl.experiment.preparation import prepare
+from robotrl.operator import NobodyThere
+from robotrl.robot.state import State
 from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.robot import SafeRobot
 from robotrl_sim.backend import SimBackend
@@ -33,9 +33,9 @@ def experiment(name="crawler", overrides=None, on_port=False):
 def trial(made, seed=0, **params):
     parameters = made.policy.parameters
     values = np.array(list((parameters.named(parameters.start) | params).values()))
-    rig = made.rollout()
-    with rig:
-        return rig.run(Proposal(values), np.random.default_rng(seed))
+    rollout = made.rollout()
+    with rollout:
+        return rollout.run(Proposal(values), np.random.default_rng(seed))
 
 
 def behind_saferobot(made):
@@ -176,14 +176,14 @@ def virtual(bus="feetech", *faults, config="crawler", quirks=(), **overrides):
 
 @contextmanager
 def connected(robot, operator=None, **overrides):
-    """A Rig on a virtual robot."""
-    rig = experiment(robot.config, overrides, on_port=True).on_robot(robot.port, operator or Script())
-    with rig:
-        yield rig
+    """A rollout on a virtual robot."""
+    rollout = experiment(robot.config, overrides, on_port=True).on_robot(robot.port, operator or Script())
+    with rollout:
+        yield rollout
 
 
-def start_trial(rig):
-    return rig.run(Proposal(rig.policy.parameters.start), np.random.default_rng(0))
+def start_trial(rollout):
+    return rollout.run(Proposal(rollout.policy.parameters.start), np.random.default_rng(0))
 
 
 @contextmanager

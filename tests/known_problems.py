@@ -25,7 +25,7 @@ def optimal_run(folder, seed):
 
 
 def true_return(params):
-    rig = experiment("gridworld", TERRAIN).rollout()
+    rollout = experiment("gridworld", TERRAIN).rollout()
     return np.mean(
-        [rig.run(robotrl.Proposal(params), np.random.default_rng([7, n])).score for n in range(200)]
+        [rollout.run(robotrl.Proposal(params), np.random.default_rng([7, n])).score for n in range(200)]
     )

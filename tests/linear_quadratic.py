@@ -4,16 +4,16 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 
 from robotrl import Proposal, Task
-from robotrl.build.registry import SEARCHERS, find_class
-from robotrl.core.body import Body
-from robotrl.core.servo import describe_servo
-from robotrl.core.spec import Joint, RobotModel, RobotSpec
-from robotrl.core.state import Layout, State
+from robotrl.experiment.registry import SEARCHERS, find_class
+from robotrl.learn.base import Problem, Searcher
 from robotrl.policies.linear import Linear
+from robotrl.robot.body import Body
+from robotrl.robot.servo import describe_servo
+from robotrl.robot.spec import Joint, RobotModel, RobotSpec
+from robotrl.robot.state import Layout, State
 from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.limits import SENSORS, LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
-from robotrl.search.base import Problem, Searcher
 
 DT, STEPS = 0.1, 40
 A, B = np.array([[1, DT], [0, 1 - 0.2 * DT]]), np.array([[DT**2 / 2], [DT]])
@@ -83,13 +83,13 @@ def cost_ratios(method, seed, trials):
         SPEC, Linear.Options(max_gain=5, bounds={"x_from_x_position": (-5, 5), "x_bias": (-2, 2)})
     )
     robot = SafeRobot(Mass(), derive_limits(LimitsSection(), SPEC, SENSORS))
-    rig = RobotRollout(robot, Quadratic(SPEC, Task.Options(duration_s=STEPS * DT)), policy)
+    rollout = RobotRollout(robot, Quadratic(SPEC, Task.Options(duration_s=STEPS * DT)), policy)
     kind = find_class(method, SEARCHERS, Searcher, "method", None)
     searcher, rng = kind(Problem(SPEC, policy, trials, STEPS), kind.Options()), np.random.default_rng(seed)
     found = [searcher.recommend()]
     while trials > 0:
         proposals: list[Proposal] = searcher.ask(rng)
-        searcher.tell([rig.run(proposal, rng) for proposal in proposals])
+        searcher.tell([rollout.run(proposal, rng) for proposal in proposals])
         found.append(searcher.recommend())
         trials -= len(proposals)
     return [expected_cost(params[0], params[1:]) / riccati_cost() for params in found]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from robotrl.core.body import Body, Hinge, Shape
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import Joint, RobotModel
-from robotrl_sim.bench_fit import replay
-from robotrl_sim.bench_logs import STEP_S, read_log
+from robotrl.robot.body import Body, Hinge, Shape
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.sysid.bench_logs import STEP_S, read_log
+from robotrl.sysid.servo_fit import replay
 from robotrl_sim.one_plant import OnePlant
 from robotrl_sim.solids import solid
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from robotrl.core.body import Body, Hinge, Shape
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.state import States
-from robotrl.core.types import ALL
+from robotrl.robot.body import Body, Hinge, Shape
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.robot.state import States
+from robotrl.types import ALL
 from robotrl_sim.plant import Plant, physics_step_s
 from robotrl_sim.solids import solid
 

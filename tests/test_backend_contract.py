@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from helpers import BUSES, Script, experiment, virtual
-from robotrl.core.backend import Caps
-from robotrl.core.errors import RobotFault
+from robotrl.errors import RobotFault
+from robotrl.robot.backend import Caps
 from robotrl_sim.backend import SimBackend
 from stands import ENGINES
 

@@ -11,7 +11,7 @@ import pytest
 import robotrl
 from helpers import Script, connected, experiment, results, start_trial, trial, virtual
 from robotrl import Ending, MeasurementFailed, Trace
-from robotrl.core.sections import SimulationSection
+from robotrl.robot.sections import SimulationSection
 from robotrl_drivers.sensors.colour import Colour
 from robotrl_drivers.sensors.markers import dictionary
 from robotrl_sim.one_plant import OnePlant
@@ -109,12 +109,12 @@ def test_power_learns_to_catch_and_the_run_outlives_its_demonstration():
 
 
 def test_over_serial_it_waits_for_the_ball_and_lowers_the_arm_before_releasing():
-    with virtual(**ARM) as robot, connected(robot) as rig:
+    with virtual(**ARM) as robot, connected(robot) as rollout:
         ball = robot.robot.plant._plant._engine._worlds[0].objects[0]
         robot.robot.scheduled.append((1.0, lambda: ball.place(np.add(ball.position, (0.025, 0, 0.002)))))
         poses = []
         robot.robot.watcher = lambda: poses.append(robot.robot.sense()["position"].copy())
-        episode = start_trial(rig)
+        episode = start_trial(rollout)
         assert robot.robot.powered_s > 12
     assert episode.ending is Ending.FINISHED
     assert episode.trace["ball"][0] == pytest.approx(ANCHOR - (0, 0, 0.2), abs=0.025)

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.servo import tolerated_volts
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.servo import tolerated_volts
 
 # Volts, kg·cm, seconds for 60° and amperes, as the makers list them.
 SHEETS = {

@@ -72,8 +72,8 @@ def test_setup_gives_new_servos_their_ids_for_good(bus):
         robot.inject("only")
         robot.inject("brownout=0")
         assert [(servo.id, servo["return_delay"]) for servo in servos] == [(1, 0), (2, 0)]
-        with connected(robot) as rig:
-            assert start_trial(rig).ending is Ending.FINISHED
+        with connected(robot) as rollout:
+            assert start_trial(rollout).ending is Ending.FINISHED
         writes = [servo.eeprom_writes for servo in servos]
         assert [entry["changed"] for entry in robotrl.setup(robot.config, robot.port, operator=Script())] == [
             [],
@@ -134,8 +134,8 @@ def test_a_range_across_the_seam_is_never_driven(bus):
             experiment(robot.config, on_port=True)
         robot.inject("seam:2=2000")
         robotrl.calibrate(robot.config, robot.port, joints=["elbow"], operator=Script(then=hands(robot)))
-        with connected(robot) as rig:
-            assert start_trial(rig).ending is Ending.FINISHED
+        with connected(robot) as rollout:
+            assert start_trial(rollout).ending is Ending.FINISHED
 
 
 def test_a_calibration_that_is_broken_off_keeps_its_finished_joints_and_the_whole_old_file():

@@ -8,8 +8,8 @@ import pytest
 
 from helpers import experiment, trial
 from robotrl import Controller, Ending, InputError, Proposal
-from robotrl.core.sections import SimulationSection, Spreads
 from robotrl.policies.base import Controllers
+from robotrl.robot.sections import SimulationSection, Spreads
 from robotrl_sim import backend
 from robotrl_sim.plant import Plant
 from robotrl_sim.variation import as_built, drawn

@@ -9,7 +9,7 @@ import robotrl
 from helpers import experiment
 from linear_quadratic import cost_ratios
 from robotrl import Ending, Episode, Proposal
-from robotrl.core.exploration import smoothed, whitened
+from robotrl.policies.exploration import smoothed, whitened
 
 
 def told(method, scores, **options):
@@ -55,10 +55,10 @@ def test_the_score_function_is_the_gradient_of_the_noises_log_density():
     made = experiment(
         "crawler", {"search.method": "reinforce", "task.duration_s": 2, "policy.start.period_s": 1.1}
     )
-    searcher, rig = made.searcher(), made.rollout()
-    with rig:
+    searcher, rollout = made.searcher(), made.rollout()
+    with rollout:
         episodes = [
-            rig.run(Proposal(searcher.recommend(), 0.05, 0.08), np.random.default_rng(n)) for n in (0, 1)
+            rollout.run(Proposal(searcher.recommend(), 0.05, 0.08), np.random.default_rng(n)) for n in (0, 1)
         ]
     mixing = smoothed(0.05 * np.eye(100), 0.08, 0.02)
 

@@ -17,8 +17,8 @@ QUIRKS = [field.name.replace("_", "-") for field in fields(Quirks)]
 
 
 def score(bus, *faults, **options):
-    with virtual(bus, *faults, **options) as robot, connected(robot) as rig:
-        episode = start_trial(rig)
+    with virtual(bus, *faults, **options) as robot, connected(robot) as rollout:
+        episode = start_trial(rollout)
         assert not robot.robot.powered
     return episode
 
@@ -64,11 +64,11 @@ def test_a_noisy_or_echoing_link_is_survived_and_no_reading_is_wrong(bus, fault)
 @pytest.mark.parametrize("bus", SMART)
 @pytest.mark.parametrize("late_s", [0.0185, 0.02, 0.04, 0.06])
 def test_a_late_reply_is_never_the_next_cycles_answer(bus, late_s):
-    with virtual(bus) as robot, connected(robot) as rig, rig.robot.powered():
+    with virtual(bus) as robot, connected(robot) as rollout, rollout.robot.powered():
         for step in range(20):
             if step == 8:
                 robot.inject(f"late:2={late_s}")
-            state = rig.robot.step([-0.5, 0.5])  # the elbow moves by 0.08 rad a cycle
+            state = rollout.robot.step([-0.5, 0.5])  # the elbow moves by 0.08 rad a cycle
             if step == 8:
                 assert np.isnan(state["position"][1])
             else:
@@ -106,22 +106,22 @@ def test_a_wrong_supply_is_named(bus, volts, words):
 @pytest.mark.parametrize("bus", SMART)
 @pytest.mark.parametrize("quirks", [[], ["stale-goal"], ["goal-arms"]])
 def test_a_joint_moved_by_hand_stays_put_on_arming(bus, quirks):
-    with virtual(bus, quirks=quirks) as robot, connected(robot) as rig:
-        start_trial(rig)
+    with virtual(bus, quirks=quirks) as robot, connected(robot) as rollout:
+        start_trial(rollout)
         robot.inject(f"hand:1={math.degrees(-0.35) - 50}")
         robot.inject(f"hand:2={math.degrees(1.3) + 60}")
         before, seen = robot.robot.sense()["position"].copy(), []
         robot.robot.watcher = lambda: seen.append(robot.robot.sense()["position"] - before)
-        with rig.robot.powered():
+        with rollout.robot.powered():
             for _ in range(15):
-                rig.robot.step(before)
+                rollout.robot.step(before)
             assert np.degrees(np.abs(seen)).max() < 2
 
 
 @pytest.mark.parametrize("bus", SMART)
 def test_arming_sets_the_servos_own_caps_and_writes_no_eeprom(bus):
     limits = {"limits.max_speed_rad_s": 2, "limits.max_drive": 0.6}
-    with virtual(bus) as robot, connected(robot, **limits) as rig, rig.robot.powered():
+    with virtual(bus) as robot, connected(robot, **limits) as rollout, rollout.robot.powered():
         for servo in robot.robot.device.servos:
             assert servo.drive()[:2] == pytest.approx((0.6, 2), rel=0.02)
             assert servo.eeprom_writes == 0
@@ -133,8 +133,8 @@ def test_a_watchdog_left_tripped_by_a_dead_host_is_cleared(quirks):
     with virtual("dynamixel", quirks=quirks) as robot:
         for servo in robot.robot.device.servos:
             servo["watchdog"], servo["torque"] = -1, 1
-        with connected(robot) as rig:
-            assert start_trial(rig).ending is Ending.FINISHED
+        with connected(robot) as rollout:
+            assert start_trial(rollout).ending is Ending.FINISHED
 
 
 @pytest.mark.parametrize("bus", SMART)
@@ -148,19 +148,22 @@ def test_an_overloaded_servo_ends_the_run_and_all_are_released(bus):
 @pytest.mark.parametrize("quirks", [[], ["chain-breaks"]])
 def test_a_servo_that_falls_silent_is_named_and_the_rest_are_released(bus, quirks):
     operator = Script()
-    with virtual(bus, "silent:1@1", quirks=quirks) as robot, connected(robot, operator) as rig:
-        assert "from shoulder" in start_trial(rig).detail
+    with virtual(bus, "silent:1@1", quirks=quirks) as robot, connected(robot, operator) as rollout:
+        assert "from shoulder" in start_trial(rollout).detail
         assert robot.robot.device.servos[1]["torque"] == 0
     assert operator.told == ["release: no confirmation from shoulder. Switch the servos' power off"]
 
 
 @pytest.mark.parametrize("bus", SMART)
 def test_a_jam_ends_the_trial_and_not_the_run(bus):
-    with virtual(bus, "jam:2@1.2", **{"policy.start.elbow_swing_rad": 0.8}) as robot, connected(robot) as rig:
-        episode = start_trial(rig)
+    with (
+        virtual(bus, "jam:2@1.2", **{"policy.start.elbow_swing_rad": 0.8}) as robot,
+        connected(robot) as rollout,
+    ):
+        episode = start_trial(rollout)
         assert (episode.ending, episode.limit in ("stall", "load")) == (Ending.STOPPED, True)
         robot.inject("jam:2=0")
-        assert start_trial(rig).ending is Ending.FINISHED
+        assert start_trial(rollout).ending is Ending.FINISHED
 
 
 @pytest.mark.parametrize("bus", SMART)
@@ -209,9 +212,9 @@ def test_the_stop_button_ends_the_run():
 
 @pytest.mark.parametrize("bus", SMART)
 def test_torque_switched_off_from_outside_is_noticed(bus):
-    with virtual(bus) as robot, connected(robot) as rig:
+    with virtual(bus) as robot, connected(robot) as rollout:
         robot.robot.scheduled.append((1.0, lambda: robot.robot.device.servos[1].__setitem__("torque", 0)))
-        assert "elbow (ID 2) was switched off" in start_trial(rig).detail
+        assert "elbow (ID 2) was switched off" in start_trial(rollout).detail
 
 
 @pytest.mark.parametrize("bus", BUSES)
@@ -232,10 +235,12 @@ def test_a_fallen_robot_is_released_and_waits_for_the_operator():
     with virtual("feetech", "fall@1") as robot:
         operator = Script(lambda _: robot.robot.put_back())
         sensors = experiment(robot.config).config.hardware.model_dump()["sensors"]
-        with connected(robot, operator, **{"hardware.sensors": [sensors[0] | {"before_trial": None}]}) as rig:
-            assert start_trial(rig).limit == "tilt"
+        with connected(
+            robot, operator, **{"hardware.sensors": [sensors[0] | {"before_trial": None}]}
+        ) as rollout:
+            assert start_trial(rollout).limit == "tilt"
             assert robot.robot.powered_s < 1.15
-            assert start_trial(rig).ending is Ending.FINISHED
+            assert start_trial(rollout).ending is Ending.FINISHED
     assert "Set it upright" in operator.asked[0]
 
 
@@ -252,7 +257,7 @@ def test_a_marker_that_flips_drops_out_or_leaves_the_view_makes_no_winner():
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 def test_an_error_in_mid_packet_ends_with_the_robot_released(bus, error):
     for moment in np.random.default_rng(1).integers(1, 60, 6):
-        with virtual(bus) as robot, suppress(error), connected(robot) as rig:
+        with virtual(bus) as robot, suppress(error), connected(robot) as rollout:
             receive, writes = robot.robot.receive, iter(range(moment, -999, -1))
 
             def torn(data, *when, receive=receive, writes=writes, robot=robot):
@@ -262,17 +267,17 @@ def test_an_error_in_mid_packet_ends_with_the_robot_released(bus, error):
                 receive(data, *when)
 
             robot.robot.receive = torn
-            start_trial(rig)
+            start_trial(rollout)
             pytest.fail("the error was swallowed")
         assert not robot.robot.powered
 
 
 def test_a_slow_policy_makes_no_burst_of_goals():
-    with virtual() as robot, connected(robot) as rig, rig.robot.powered():
+    with virtual() as robot, connected(robot) as rollout, rollout.robot.powered():
         clock, times = robot.port.clock, []
         for step in range(12):
             clock.sleep_until(clock.now() + 0.09 * (step == 4) + 0.012 * (step == 8))
             times.append(clock.now())
-            rig.robot.step(rig.robot.applied)
+            rollout.robot.step(rollout.robot.applied)
         assert np.diff(times).min() > 0.007
         assert np.diff(times)[5:7] == pytest.approx(0.02)

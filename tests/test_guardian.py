@@ -15,8 +15,8 @@ import pytest
 
 from helpers import Script, experiment, wait_for
 from robotrl import RobotFault
-from robotrl.core.backend import Caps
-from robotrl_drivers.port import SerialLink, lasting_name
+from robotrl.robot.backend import Caps
+from robotrl_drivers.port import SerialPort, lasting_name
 from watched import watched
 
 # An owner that switches one Feetech servo on, says so, and hangs.
@@ -76,7 +76,7 @@ def cable_pulled(robot):
 def test_a_cable_that_returns_after_the_run_has_ended_brings_the_release(servo):
     with watched(servo) as robot, cable_pulled(robot) as guardian:
         # Another program gets the port meanwhile, and is left in peace.
-        with closing(SerialLink(robot.port, 9600)):
+        with closing(SerialPort(robot.port, 9600)):
             robot.inject("unplug=0")
             time.sleep(0.4)
             assert robot.robot.powered
@@ -110,7 +110,7 @@ def adapter(robot, name):
     plugged = threading.Event()
 
     def relay():
-        with closing(SerialLink(robot.port, 1_000_000)) as link:
+        with closing(SerialPort(robot.port, 1_000_000)) as link:
             while plugged.is_set():
                 try:
                     link.write(os.read(ours, 4096))

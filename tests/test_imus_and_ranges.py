@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import robotrl
 from helpers import BUSES, Script, connected, experiment, start_trial, virtual
 from robotrl import Ending
-from robotrl.core.sensor import Site
+from robotrl.robot.sensor import Site
 from robotrl_drivers.sensors.lines import Lines
 from robotrl_drivers.sensors.numbers import value, words_in
 from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualClock
@@ -147,7 +147,7 @@ def test_max_range_m_covers_other_codes():
 
 
 def reprinted(robot, fields, line):
-    """A Rig on a virtual robot whose board prints `line(roll, pitch, x, y, heading)` in place of its own."""
+    """A rollout on a virtual robot whose board prints `line(roll, pitch, x, y, heading)` in place of its own."""
     usual = robot.robot.board.line
     robot.robot.board.line = lambda *args: line(*map(float, usual(*args).split(b",")[:5])).encode() + b"\n"
     entry = {"name": "lines", "port": BOARD_PORT, "fields": fields, "before_trial": "reset", "wait_s": 0}
@@ -167,8 +167,8 @@ def test_a_frozen_imu_ends_the_run(bus, hangs_s):
         sound = robot.robot.powered_s < hangs_s
         return f"{math.degrees(roll):.2f} {math.degrees(pitch):.2f} {x}" if sound else f"0.42 -1.07 {x}"
 
-    with virtual(bus, **LONGER) as robot, reprinted(robot, TILT_AND_X, line) as rig:
-        episode = start_trial(rig)
+    with virtual(bus, **LONGER) as robot, reprinted(robot, TILT_AND_X, line) as rollout:
+        episode = start_trial(rollout)
         assert episode.ending is Ending.FAULT
         assert f"tilt sensor (hardware.sensors.0, {BOARD_PORT}) is frozen" in episode.detail
         assert not robot.robot.powered
@@ -177,13 +177,16 @@ def test_a_frozen_imu_ends_the_run(bus, hangs_s):
 
 def test_a_steady_imu_on_a_still_robot_is_sound():
     still = {f"policy.start.{joint}_swing_rad": 0 for joint in ("shoulder", "elbow")}
-    with virtual(**LONGER, **still) as robot, reprinted(robot, TILT_AND_X, lambda *_: "0.42 -1.07 0") as rig:
-        assert start_trial(rig).ending is Ending.FINISHED
+    with (
+        virtual(**LONGER, **still) as robot,
+        reprinted(robot, TILT_AND_X, lambda *_: "0.42 -1.07 0") as rollout,
+    ):
+        assert start_trial(rollout).ending is Ending.FINISHED
 
 
 def test_an_imu_in_whole_degrees_gets_longer():
-    with virtual(**LONGER) as robot, reprinted(robot, TILT_AND_X, lambda *_: "0 -1 0") as rig:
-        endings = [start_trial(rig).ending for _ in range(9)]
+    with virtual(**LONGER) as robot, reprinted(robot, TILT_AND_X, lambda *_: "0 -1 0") as rollout:
+        endings = [start_trial(rollout).ending for _ in range(9)]
     assert endings[:5] == [Ending.FINISHED] * 5
     assert endings[-1] is Ending.FAULT
 
@@ -192,8 +195,8 @@ def ranged(code, from_m=0.03):
     def line(roll, pitch, x, *_):
         return f"{roll} {pitch} {round(1230 - 1000 * x) if x > from_m else code}"
 
-    with virtual(**LONGER) as robot, reprinted(robot, ["roll_rad", "pitch_rad", "range_mm"], line) as rig:
-        return start_trial(rig), robot.robot.powered_s
+    with virtual(**LONGER) as robot, reprinted(robot, ["roll_rad", "pitch_rad", "range_mm"], line) as rollout:
+        return start_trial(rollout), robot.robot.powered_s
 
 
 def test_a_range_finder_that_starts_out_of_range_gives_no_score():
@@ -208,8 +211,8 @@ def test_a_range_finder_that_starts_out_of_range_gives_no_score():
 
 def test_a_plain_imus_yaw_scores_a_turn_and_does_not_bend_a_walk():
     def score(fields, line, **task):
-        with virtual(**LONGER, **task) as robot, reprinted(robot, fields, line) as rig:
-            return start_trial(rig).score
+        with virtual(**LONGER, **task) as robot, reprinted(robot, fields, line) as rollout:
+            return start_trial(rollout).score
 
     plain = score([*IMU[:2], "x_m"], lambda roll, pitch, x, *_: f"{roll} {pitch} {x}")
     assert plain > 0.01

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robotrl import InputError
-from robotrl.runs.journal import Journal, read_lines
+from robotrl.store.journal import Journal, read_lines
 
 VALUES = st.one_of(st.text(), st.floats(allow_nan=False, allow_infinity=False), st.none())
 

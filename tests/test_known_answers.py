@@ -6,11 +6,11 @@ from scipy.sparse import csr_array
 
 import robotrl
 from helpers import experiment
-from robotrl.core.signals import Signal
-from robotrl.core.tabular import Tabular
-from robotrl.search.apprenticeship import favouring
-from robotrl.search.values.least_squares import lstd
-from robotrl.tasks.game import Game, Step
+from robotrl.learn.apprenticeship import favouring
+from robotrl.learn.values.least_squares import lstd
+from robotrl.policies.values.tabular import Tabular
+from robotrl.robot.observation import Signal
+from robotrl.tasks.external import ExternalEnv, Step
 
 # Russell and Norvig's world, with γ 0.9, from the top row down.
 GRID = np.array([[0.6450, 0.7444, 0.8478, 1], [0.5663, np.nan, 0.5719, -1], [0.4907, 0.4308, 0.4755, 0.2773]])
@@ -19,10 +19,10 @@ LEARNERS = ["q-learning", "sarsa", "lspi", "fitted-q"]
 
 def learnt(name, overrides, seed=0):
     made, rng = experiment(name, overrides), np.random.default_rng(seed)
-    searcher, rig = made.searcher(), made.rollout()
+    searcher, rollout = made.searcher(), made.rollout()
     for _ in range(searcher.problem.trials):
-        searcher.tell([rig.run(searcher.ask(rng)[0], rng)])
-    return made.policy.split(searcher.recommend())[0], rig, searcher.recommend()
+        searcher.tell([rollout.run(searcher.ask(rng)[0], rng)])
+    return made.policy.split(searcher.recommend())[0], rollout, searcher.recommend()
 
 
 def exact(made, exits):
@@ -53,10 +53,10 @@ def test_learning_comes_near_the_grid_worlds_values(learner):
         "search.epsilon": 1,
     }
     made, rng = experiment("gridworld", anywhere), np.random.default_rng(0)
-    searcher, rig = made.searcher(), made.rollout()
+    searcher, rollout = made.searcher(), made.rollout()
     (random,) = searcher.ask(rng)
-    searcher.tell([rig.run(random, rng) for _ in range(1400)])
-    searcher.tell([rig.run(random, rng)])
+    searcher.tell([rollout.run(random, rng) for _ in range(1400)])
+    searcher.tell([rollout.run(random, rng)])
     assert as_drawn(made.policy.split(searcher.recommend())[0]) == pytest.approx(GRID, abs=0.07, nan_ok=True)
 
 
@@ -82,7 +82,7 @@ def test_a_singular_system_gives_its_shortest_solution():
     assert lstd(twice, 0.5 * twice, np.ones(5), np.zeros(5)) == pytest.approx([1, 1])
 
 
-class Chain(Game):
+class Chain(ExternalEnv):
     """Lagoudakis and Parr's: four states, a reward in the middle two, and moves that succeed nine times in ten."""
 
     def __init__(self, options):
@@ -165,8 +165,8 @@ def test_q_learning_walks_the_cliffs_edge():
         "search.method": "q-learning",
         "search.trials": 80,
     }
-    _, rig, params = learnt("acrobot", cliff)
-    episode = rig.run(robotrl.Proposal(params), np.random.default_rng(0))
+    _, rollout, params = learnt("acrobot", cliff)
+    episode = rollout.run(robotrl.Proposal(params), np.random.default_rng(0))
     assert (episode.score, episode.terminal) == (-13, True)
 
 

@@ -15,7 +15,7 @@ from robotrl.safety import monitor
 from robotrl_drivers.buses.dynamixel.driver import DynamixelServos
 from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL
 from robotrl_drivers.guardian.gate import Guardian
-from robotrl_drivers.port import SerialLink
+from robotrl_drivers.port import SerialPort
 from watched import watched
 
 
@@ -53,7 +53,7 @@ def test_a_missing_busy_or_wrong_port_is_named(monkeypatch):
     with pytest.raises(robotrl.InputError, match="not a serial port"):
         robotrl.scan("notes.txt")
     with watched("sts3215") as robot:
-        with closing(SerialLink(robot.port, 9600)), pytest.raises(robotrl.InputError, match="is busy"):
+        with closing(SerialPort(robot.port, 9600)), pytest.raises(robotrl.InputError, match="is busy"):
             robotrl.train(robot.config, port=robot.port, yes=True)
         monkeypatch.setattr(os, "access", lambda *_: False)  # root may open anything
         with pytest.raises(robotrl.InputError, match="dialout"):

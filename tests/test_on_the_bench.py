@@ -12,7 +12,7 @@ import yaml
 import robotrl
 from helpers import QUICK, ROOT, BreakAfter, Script, cli, connected, experiment, results, start_trial, virtual
 from robotrl import Ending, InputError
-from robotrl.core.sections import SimulationSection
+from robotrl.robot.sections import SimulationSection
 from robotrl_drivers.buses.chain.registers import TICK_RAD
 from robotrl_drivers.calibration import load_calibration
 from robotrl_sim.variation import drawn
@@ -33,9 +33,9 @@ def test_a_joint_that_rests_just_past_the_seam_is_not_armed(bus):
         true.save(Path("virtual/virtual.calibration.json"))
         robot.inject(f"hand:1={math.degrees(0.45)}")
         with (
-            connected(robot) as rig,
+            connected(robot) as rollout,
             pytest.raises(robotrl.RobotFault, match="shoulder"),
-            rig.robot.powered(),
+            rollout.robot.powered(),
         ):
             pass
         assert robot.robot.powered_s == 0
@@ -62,24 +62,24 @@ def test_settings_that_shift_or_count_turns_are_left_to_setup(bus, stored):
 
 @pytest.mark.parametrize("at_s", [0, 1.2])
 def test_a_wild_location_is_no_safety_stop(at_s):
-    with virtual() as robot, connected(robot, **{"limits.max_travel_m": 0.5}) as rig:
+    with virtual() as robot, connected(robot, **{"limits.max_travel_m": 0.5}) as rollout:
         robot.inject(f"flip=0.08@{at_s + 1e-6:f}")
-        assert start_trial(rig).ending is Ending.FINISHED
+        assert start_trial(rollout).ending is Ending.FINISHED
 
 
 def test_a_robot_that_fell_and_rolled_back_still_waits_for_the_operator():
     with virtual("feetech", "fall@1") as robot:
         operator = Script("")
-        with connected(robot, operator, **{"hardware.reset": "auto"}) as rig:
-            assert [start_trial(rig).limit for _ in range(3)] == ["tilt", None, None]
+        with connected(robot, operator, **{"hardware.reset": "auto"}) as rollout:
+            assert [start_trial(rollout).limit for _ in range(3)] == ["tilt", None, None]
     assert ["the robot fell" in question for question in operator.asked] == [True]
 
 
 def test_a_fault_in_parking_keeps_the_trial_and_ends_the_run():
-    with virtual() as robot, connected(robot) as rig:
-        start_trial(rig)
+    with virtual() as robot, connected(robot) as rollout:
+        start_trial(rollout)
         robot.inject(f"unplug@{2 * robot.robot.powered_s - 0.1:.3f}")
-        assert [start_trial(rig).ending for _ in range(2)] == [Ending.FINISHED, Ending.FAULT]
+        assert [start_trial(rollout).ending for _ in range(2)] == [Ending.FINISHED, Ending.FAULT]
 
 
 def test_a_fault_in_parking_the_last_trial_is_told_and_loses_nothing():
@@ -105,8 +105,8 @@ def test_a_fault_in_parking_the_last_trial_is_told_and_loses_nothing():
 def test_the_operator_can_report_a_fall():
     typed = {"hardware.sensors": ["tape"], "hardware.waive": ["tilt", "travel"]}
     operator = Script("F", "", "0.1")
-    with virtual() as robot, connected(robot, operator, **typed, **{"hardware.reset": "auto"}) as rig:
-        assert [start_trial(rig).limit for _ in range(2)] == ["tilt", None]
+    with virtual() as robot, connected(robot, operator, **typed, **{"hardware.reset": "auto"}) as rollout:
+        assert [start_trial(rollout).limit for _ in range(2)] == ["tilt", None]
     assert ["the robot fell" in question for question in operator.asked] == [False, True, False]
 
 
@@ -143,14 +143,14 @@ def test_a_policy_that_reached_limits_is_told_of_before_consent():
 
 @pytest.mark.parametrize(("servo", "volts"), [("sts3215-12v", 12.4), ("xl430", 12.25)])
 def test_common_12_volt_supplies_are_accepted(servo, volts):
-    with virtual(servo, f"supply={volts}") as robot, connected(robot) as rig:
-        assert start_trial(rig).ending is Ending.FINISHED
+    with virtual(servo, f"supply={volts}") as robot, connected(robot) as rollout:
+        assert start_trial(rollout).ending is Ending.FINISHED
 
 
 def test_loss_does_not_multiply_on_a_link_that_is_nearly_full():
     options = {"config": "quadruped-gait", "robot.control_hz": 100}
-    with virtual("dynamixel", "loss", "latency=0.001", **options) as robot, connected(robot) as rig:
-        assert np.isnan(start_trial(rig).trace["position"]).mean() < 0.08
+    with virtual("dynamixel", "loss", "latency=0.001", **options) as robot, connected(robot) as rollout:
+        assert np.isnan(start_trial(rollout).trace["position"]).mean() < 0.08
 
 
 def test_limits_loosened_for_simulation_do_not_reach_the_robot_and_a_lost_config_is_named():
@@ -226,6 +226,6 @@ def test_a_project_with_its_own_classes_can_move(monkeypatch):
 @pytest.mark.parametrize("bus", ["feetech", "bridge"])
 def test_a_release_gets_through_a_link_that_loses_most_frames(bus):
     for seed in range(8):
-        with virtual(bus, "loss=0.8@0.5", **{"search.seed": seed}) as robot, connected(robot) as rig:
-            start_trial(rig)
+        with virtual(bus, "loss=0.8@0.5", **{"search.seed": seed}) as robot, connected(robot) as rollout:
+            start_trial(rollout)
             assert not robot.robot.powered

@@ -17,9 +17,9 @@ from helpers import (
     virtual,
 )
 from robotrl import Controller, Proposal
-from robotrl.search.pilco import searcher as pilco
-from robotrl.search.pilco.aims import limit_costs
-from robotrl.search.pilco.planner import Planner
+from robotrl.learn.pilco import searcher as pilco
+from robotrl.learn.pilco.objectives import limit_costs
+from robotrl.learn.pilco.planner import Planner
 
 HASTY = {"search.effort": 0.05, "search.verdict_trials": 2, "task.duration_s": 2, "policy.bases": 10}
 EXACT = {"simulation.sensor_noise": 0, "simulation.substeps": 4}
@@ -66,11 +66,11 @@ def test_the_cart_pole_starts_with_the_papers_spread():
 
 
 def test_a_runaway_cart_is_stopped_short_of_the_rails_end():
-    rig, reached = behind_saferobot(experiment("cart-pole")), []
-    step = rig.robot._backend.step
-    rig.robot._backend.step = lambda command: reached.append(state := step(command)) or state
-    rig.policy.explorer = lambda *_: Controller(np.zeros(1), lambda *_: np.array([10.0]))
-    assert start_trial(rig).limit == "position"
+    rollout, reached = behind_saferobot(experiment("cart-pole")), []
+    step = rollout.robot._backend.step
+    rollout.robot._backend.step = lambda command: reached.append(state := step(command)) or state
+    rollout.policy.explorer = lambda *_: Controller(np.zeros(1), lambda *_: np.array([10.0]))
+    assert start_trial(rollout).limit == "position"
     assert max(state["position"][0] for state in reached) < 2.9
 
 
@@ -106,25 +106,25 @@ def test_the_pendulum_is_learnt_over_serial_and_parked_hanging():
 
 
 def test_effort_commands_need_the_servos_watchdog():
-    with virtual("xl330", config="pendulum") as robot, connected(robot) as rig:
+    with virtual("xl330", config="pendulum") as robot, connected(robot) as rollout:
         (servo,) = robot.robot.device.servos
         write = servo.write
         servo.write = lambda address, data: 7 if address == 98 else write(address, data)
-        episode = start_trial(rig)
+        episode = start_trial(rollout)
         assert episode.ending == "fault" and "watchdog" in episode.detail
         assert robot.robot.powered_s == 0
 
 
 def test_the_watchdog_stops_the_motor_when_commands_cease():
-    with virtual("xl330", config="pendulum") as robot, connected(robot) as rig:
+    with virtual("xl330", config="pendulum") as robot, connected(robot) as rollout:
         (servo,), clock = robot.robot.device.servos, robot.port.clock
-        with pytest.raises(robotrl.RobotFault, match="watchdog"), rig.robot.powered():
-            rig.robot.step([0.2])
+        with pytest.raises(robotrl.RobotFault, match="watchdog"), rollout.robot.powered():
+            rollout.robot.step([0.2])
             assert servo["drive_cap"]
             clock.sleep_until(clock.now() + 0.35)
             robot.robot.advance(clock.now())
             assert not servo["drive_cap"]
-            rig.robot.step([0.2])
+            rollout.robot.step([0.2])
         assert not robot.robot.powered
 
 
@@ -132,20 +132,20 @@ def test_the_watchdog_stops_the_motor_when_commands_cease():
     ("register", "value", "words"), [("torque", 0, "switched off"), ("watchdog", -1, "heard nothing")]
 )
 def test_a_motor_that_has_stopped_itself_is_a_fault(register, value, words):
-    with virtual("xl330", config="pendulum") as robot, connected(robot) as rig:
+    with virtual("xl330", config="pendulum") as robot, connected(robot) as rollout:
         (servo,) = robot.robot.device.servos
-        with pytest.raises(robotrl.RobotFault, match=words), rig.robot.powered():
+        with pytest.raises(robotrl.RobotFault, match=words), rollout.robot.powered():
             servo[register] = value
             for _ in range(5):
-                rig.robot.step([0.1])
+                rollout.robot.step([0.1])
 
 
 def test_parking_from_the_top_keeps_under_a_tightened_load_limit():
-    rig = behind_saferobot(experiment("pendulum", {"limits.max_load": 0.6}))
-    rig.robot._backend._plant.place([0], np.array([[2.9]]), [np.random.default_rng(0)])
-    with rig.robot.powered():
+    rollout = behind_saferobot(experiment("pendulum", {"limits.max_load": 0.6}))
+    rollout.robot._backend._plant.place([0], np.array([[2.9]]), [np.random.default_rng(0)])
+    with rollout.robot.powered():
         pass
-    assert abs(rig.robot.state["position"][0]) < 0.2
+    assert abs(rollout.robot.state["position"][0]) < 0.2
 
 
 def test_the_first_motion_of_an_idle_controller_can_be_seen():
@@ -179,12 +179,12 @@ def test_resuming_repeats_no_planning_and_ends_alike(monkeypatch):
 def planned(name, overrides, trials=2):
     """After random trials: the last plan, and the experiment."""
     made, plans, rng = experiment(name, overrides), [], np.random.default_rng(0)
-    desk = robotrl.search.base.Desk()
+    desk = robotrl.learn.base.Checkpoints()
     desk.kept = lambda name, version, work: plans.append(work()) or plans[-1]
-    searcher, rig = made.searcher(None, desk), made.rollout()
+    searcher, rollout = made.searcher(None, desk), made.rollout()
     (random,) = searcher.ask(rng)
-    searcher.tell([rig.run(random, rng) for _ in range(trials)])
-    return plans[-1], rig
+    searcher.tell([rollout.run(random, rng) for _ in range(trials)])
+    return plans[-1], rollout
 
 
 @pytest.mark.parametrize("delay_s", [0, 0.1])
@@ -198,10 +198,10 @@ def test_a_controller_that_the_model_expects_to_pass_a_limit_is_penalised(monkey
     monkeypatch.setattr(
         Planner, "improve", lambda self, *given: planners.append(self) or improve(self, *given)
     )
-    plan, rig = planned("cart-pole", HASTY | {"limits.position_rad": {"cart": [-1.5, 1.5]}}, 3)
-    (planner,), idle = planners, rig.policy.parameters.start
+    plan, rollout = planned("cart-pole", HASTY | {"limits.position_rad": {"cart": [-1.5, 1.5]}}, 3)
+    (planner,), idle = planners, rollout.policy.parameters.start
     pushing = idle + 0.25 * (np.arange(len(idle)) == 0)
-    assert rig.run(Proposal(pushing), np.random.default_rng(0)).limit == "position"
+    assert rollout.run(Proposal(pushing), np.random.default_rng(0)).limit == "position"
     penalties = [
         planner._judged(planner._limits, params) for params in (idle, np.array(plan["params"]), pushing)
     ]
@@ -215,11 +215,11 @@ def test_other_inference_and_controllers_improve_on_doing_nothing(changes):
     made = experiment(
         "pendulum", changes | {"policy.hold_s": 0.1, "search.effort": 0.6, "task.duration_s": 3}
     )
-    searcher, rig, rng = made.searcher(), made.rollout(), np.random.default_rng(1)
+    searcher, rollout, rng = made.searcher(), made.rollout(), np.random.default_rng(1)
     # Pumping by hand shows the model the whole swing.
     pumped = driven(experiment("pendulum", {"task.duration_s": 2.7}), pumping())
-    searcher.tell([pumped, rig.run(searcher.ask(rng)[0], rng)])
-    assert rig.run(Proposal(searcher.recommend()), rng).score > 0.15
+    searcher.tell([pumped, rollout.run(searcher.ask(rng)[0], rng)])
+    assert rollout.run(Proposal(searcher.recommend()), rng).score > 0.15
 
 
 def pumping():

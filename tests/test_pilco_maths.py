@@ -7,14 +7,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from helpers import experiment
+from robotrl.learn import gaussian_process
+from robotrl.learn.pilco import dynamics as fitting
+from robotrl.learn.pilco import particles
+from robotrl.learn.pilco.dynamics import Dynamics, Steps, informative
+from robotrl.learn.pilco.gaussians import Chain, KernelSums, sines
+from robotrl.learn.pilco.moments import MomentMatching
+from robotrl.learn.pilco.objectives import goal_bump, limit_costs
 from robotrl.policies.feedback import squash
-from robotrl.search import gaussian_process
-from robotrl.search.pilco import dynamics as fitting
-from robotrl.search.pilco import particles
-from robotrl.search.pilco.aims import goal_bump, limit_costs
-from robotrl.search.pilco.dynamics import Dynamics, Steps, informative
-from robotrl.search.pilco.gaussians import Chain, KernelSums, sines
-from robotrl.search.pilco.moments import MomentMatching
 
 SAMPLES = 200_000
 SET_UPS = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from helpers import FakeBackend, experiment
-from robotrl.core.episode import Trace
-from robotrl.core.state import Layout
+from robotrl.episode import Trace
+from robotrl.robot.state import Layout
 from robotrl.safety.robot import SafeRobot
 
 

@@ -11,7 +11,7 @@ import serial
 
 import robotrl
 from helpers import Script
-from robotrl_drivers.port import SerialLink
+from robotrl_drivers.port import SerialPort
 from watched import watched
 
 BOTHER, TCGETS2 = 0o010000, 0x802C542A
@@ -40,7 +40,7 @@ def test_250000_baud_works_on_a_new_glibc(new_glibc):
     with watched("sts3215", "hardware.baud", 250_000) as robot:
         with pytest.raises(termios.error):
             serial.Serial(robot.port, 250_000)
-        with closing(SerialLink(robot.port, 250_000)) as link:
+        with closing(SerialPort(robot.port, 250_000)) as link:
             for baud in (76_800, 1_000_000, 250_000):
                 assert link.set_baud(baud)
                 fcntl.ioctl(link.fd, TCGETS2, kernels := array.array("i", [0] * 16))
@@ -59,7 +59,7 @@ def test_a_rate_that_the_adapter_lacks_ends_no_sweep(error, monkeypatch):
     monkeypatch.setattr(serial.Serial, "_set_special_baudrate", refuse)
     with watched("sts3215", "hardware.baud", 38_400) as robot:
         with pytest.raises(robotrl.InputError, match="cannot run at 250000"):
-            SerialLink(robot.port, 250_000)
+            SerialPort(robot.port, 250_000)
         for servo in robot.robot.device.servos:
             servo["goal"], servo["torque"] = 2048, 1
         assert robotrl.stop(robot.port)["released"] == [1, 2]

@@ -16,8 +16,8 @@ from helpers import PROGRAM, ROOT, cli, experiment
 from robotrl import InputError
 from robotrl.policies.demonstration import read_demonstration
 from robotrl.reporting import plots
-from robotrl.runs.folder import read_trace
-from robotrl_sim.urdf.meshes import outline
+from robotrl.store.folder import read_trace
+from robotrl_sim.importers.urdf.meshes import outline
 from urdfs import quadruped
 
 CONFIG = "robot: {model: crawler}\ntask: {name: walk}\n"

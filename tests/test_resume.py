@@ -12,8 +12,8 @@ import pytest
 import robotrl
 from helpers import PROGRAM, QUICK, BreakAfter, cli, flags, journal, results, wait_for, wait_for_results
 from robotrl import InputError, MeasurementFailed, RobotFault
-from robotrl.runs.folder import RunWriter
-from robotrl.search.cma_es import CmaEs
+from robotrl.learn.policy_search.cma_es import CmaEs
+from robotrl.store.folder import RunWriter
 from robotrl.tasks.walk import Walk
 from robotrl_sim.backend import SimBatch
 

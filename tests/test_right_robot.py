@@ -13,7 +13,7 @@ import robotrl
 from helpers import QUICK, BreakAfter, Script, cli, experiment, journal, trial, virtual
 from robotrl import InputError
 from robotrl.config.source import Source
-from robotrl.core.catalogue import CATALOGUE
+from robotrl.robot.catalogue import CATALOGUE
 from robotrl_sim.variation import as_built
 from urdfs import quadruped
 
@@ -174,8 +174,8 @@ def test_a_run_resumes_on_its_own_robot_recalibrated_and_on_no_other():
 @pytest.mark.parametrize("policy", ["rbf", "linear", "half-ellipse"])
 def test_a_corrected_servo_changes_the_limits_on_a_port_and_not_the_policy(policy, monkeypatch):
     """These policies are scaled by their servos' speed."""
-    from robotrl.api.venue import Venue
-    from robotrl.runs.folder import RunFolder
+    from robotrl.experiment.target import ExecutionTarget
+    from robotrl.store.folder import RunFolder
 
     config = "quadruped-gait" if policy == "half-ellipse" else "crawler"
     with virtual(config=config, **{"policy.name": policy}) as robot:
@@ -183,12 +183,12 @@ def test_a_corrected_servo_changes_the_limits_on_a_port_and_not_the_policy(polic
             robotrl.train(
                 robot.config, "run", overrides={"limits.max_voltage_v": 7.4}, progress=BreakAfter(1)
             )
-        venue, old = Venue(Script(), port=robot.port), CATALOGUE["sts3215"]
-        before = venue.rebuild(RunFolder(Path("run")), None)
+        target, old = ExecutionTarget(Script(), port=robot.port), CATALOGUE["sts3215"]
+        before = target.rebuild(RunFolder(Path("run")), None)
         for speed in (3.0, 9.0):
             new = replace(old, free_speed_rad_s=speed, stall_current_a=1.0, min_v=3.0, max_v=8.4)
             monkeypatch.setitem(CATALOGUE, "sts3215", new)
-            after = venue.rebuild(RunFolder(Path("run")), None)
+            after = target.rebuild(RunFolder(Path("run")), None)
             assert after.hardware.spec.model.joints[0].servo == new
             assert after.limits.voltage_v == (3.0, 7.4)
             assert set(after.limits.speed_rad_s) == {min(speed, old.free_speed_rad_s)}

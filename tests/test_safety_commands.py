@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import FakeBackend, experiment
-from robotrl.core.errors import InputError, SafetyStop
-from robotrl.core.state import Layout
+from robotrl.errors import InputError, SafetyStop
+from robotrl.robot.state import Layout
 from robotrl.safety.limits import LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
 

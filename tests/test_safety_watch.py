@@ -8,7 +8,7 @@ import pytest
 
 from helpers import FakeBackend, Script, experiment
 from robotrl import Ending, Proposal
-from robotrl.core.errors import RobotFault, SafetyStop
+from robotrl.errors import RobotFault, SafetyStop
 from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.robot import SafeRobot
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from robotrl import Ending, Episode, Parameter, Searcher
-from robotrl.build.registry import SEARCHERS, find_class
-from robotrl.core.parameters import Parameters
-from robotrl.search.base import Problem
+from robotrl.experiment.registry import SEARCHERS, find_class
+from robotrl.learn.base import Problem
+from robotrl.policies.parameters import Parameters
 
 SCALES = np.array([1e-3, 1.0, 50.0, 2.0])
 BEST = np.array([0.7, 0.3, 0.65, 0.25])

@@ -13,13 +13,13 @@ from scipy.spatial.transform import Rotation
 
 import robotrl
 from helpers import Script, experiment, wait_for
-from robotrl.core.sensor import Site
-from robotrl_drivers.port import RealClock, SerialLink
+from robotrl.robot.sensor import Site
+from robotrl_drivers.port import RealClock, SerialPort
 from robotrl_drivers.sensors import lines, webcam
 from robotrl_drivers.sensors.markers import CORNERS, Markers, dictionary
 
 MODEL = experiment().model
-SITE = Site(Script(), RealClock(), SerialLink, {})
+SITE = Site(Script(), RealClock(), SerialPort, {})
 
 
 class Board(RealClock):
@@ -36,7 +36,7 @@ class Board(RealClock):
         super().sleep_until(time_s)
 
     def __enter__(self):
-        self.sensor.open(Site(Script(), self, SerialLink, {}))
+        self.sensor.open(Site(Script(), self, SerialPort, {}))
         return self
 
     def __exit__(self, *_):

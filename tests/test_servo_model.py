@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import stands
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.errors import SafetyStop
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotSpec
+from robotrl.errors import SafetyStop
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotSpec
 from robotrl.safety.limits import LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
+from robotrl.sysid.bench_logs import STEP_S, BenchLog
+from robotrl.sysid.servo_fit import replay
 from robotrl_sim.backend import SimBackend
-from robotrl_sim.bench_fit import replay
-from robotrl_sim.bench_logs import STEP_S, BenchLog
 from robotrl_sim.scene.sensors import full_layout
 from stands import ENGINES, PLAIN, STS, stand
 

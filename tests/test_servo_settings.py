@@ -9,7 +9,7 @@ import pytest
 import robotrl
 from helpers import ROOT, Script, connected, start_trial, virtual
 from robotrl import Ending, InputError, RobotFault
-from robotrl.core.errors import SafetyStop
+from robotrl.errors import SafetyStop
 from robotrl_drivers.buses.feetech.codec import FeetechCodec
 
 RAMPS = [[], ["factor-ramps"]]
@@ -68,16 +68,16 @@ def test_each_setting_that_the_model_assumes_is_checked_and_stored(servo, addres
 @pytest.mark.parametrize("quirks", RAMPS)
 @pytest.mark.parametrize("left_by", ["factory-settings", "lerobot"])
 def test_after_setup_a_released_calibration_walks_as_the_model_does(left_by, quirks):
-    with virtual() as robot, connected(robot) as rig:
-        usual = start_trial(rig)
+    with virtual() as robot, connected(robot) as rollout:
+        usual = start_trial(rollout)
     with virtual("feetech", left_by, quirks=quirks) as robot:
         shutil.copy(ROOT / "tests/stored/format-1/calibration.json", "virtual/virtual.calibration.json")
         done, told = refused_until_setup(robot)
         assert ("p gain 16 to 32" in told[2]) == (left_by == "lerobot")
         assert done[0]["values"]["acceleration_limit"] == [254 if left_by == "lerobot" else 50, 0]
         writes = [servo.eeprom_writes for servo in robot.robot.device.servos]
-        with connected(robot) as rig:
-            assert abs(start_trial(rig).trace["position"] - usual.trace["position"]).max() < 0.03
+        with connected(robot) as rollout:
+            assert abs(start_trial(rollout).trace["position"] - usual.trace["position"]).max() < 0.03
         assert [servo.eeprom_writes for servo in robot.robot.device.servos] == writes
 
 
@@ -113,19 +113,19 @@ def test_arming_clears_a_dynamixels_other_gains():
         memory = robot.robot.device.servos[0].memory
         assert int.from_bytes(memory[80:82], "little") == 4000
         memory[82] = memory[84] = memory[88] = memory[90] = 7
-        with connected(robot) as rig, rig.robot.powered():
+        with connected(robot) as rollout, rollout.robot.powered():
             assert np.frombuffer(memory[80:92], "<u2").tolist() == [0, 0, 640, 0, 0, 0]
 
 
 def test_an_overload_is_named_though_the_release_clears_it():
-    with virtual("feetech", "overload:2@1") as robot, connected(robot) as rig:
-        assert "elbow (ID 2) reports overload" in start_trial(rig).detail
+    with virtual("feetech", "overload:2@1") as robot, connected(robot) as rollout:
+        assert "elbow (ID 2) reports overload" in start_trial(rollout).detail
         assert robot.robot.device.servos[1].memory[65] == 0
 
 
 def test_an_overload_that_another_program_left_is_named_before_any_torque():
-    with virtual("feetech", "overload:2") as robot, connected(robot) as rig:
-        assert "elbow (ID 2) reports overload" in start_trial(rig).detail
+    with virtual("feetech", "overload:2") as robot, connected(robot) as rollout:
+        assert "elbow (ID 2) reports overload" in start_trial(rollout).detail
         assert robot.robot.powered_s == 0
 
 
@@ -140,20 +140,20 @@ def test_a_goal_undoes_the_virtual_servos_overcurrent_trip():
 @pytest.mark.parametrize("faults", [[], ["loss=0.1"]])
 @pytest.mark.parametrize("quirks", [[], ["winding-current"]])
 def test_too_much_current_ends_the_run_before_the_servo_can_trip_between_two_goals(faults, quirks):
-    with virtual("feetech", "short:2@0.5", *faults, quirks=quirks) as robot, connected(robot) as rig:
-        assert "elbow (ID 2) reports overcurrent" in start_trial(rig).detail
+    with virtual("feetech", "short:2@0.5", *faults, quirks=quirks) as robot, connected(robot) as rollout:
+        assert "elbow (ID 2) reports overcurrent" in start_trial(rollout).detail
         assert not robot.robot.powered
         assert robot.robot.powered_s < 0.5 + 2 - 0.5
 
 
 def test_a_servo_that_has_tripped_gets_no_further_goal():
-    with virtual() as robot, connected(robot) as rig:
+    with virtual() as robot, connected(robot) as rollout:
         elbow = robot.robot.device.servos[1]
-        with pytest.raises(RobotFault, match=r"elbow \(ID 2\) reports overcurrent"), rig.robot.powered():
+        with pytest.raises(RobotFault, match=r"elbow \(ID 2\) reports overcurrent"), rollout.robot.powered():
             elbow.memory[38] = 10  # it trips in 0.1 s, long before the driver would
             robot.inject("short:2")
             for _ in range(15):
-                rig.robot.step(rig.robot.applied)
+                rollout.robot.step(rollout.robot.applied)
         assert (elbow.memory[40], elbow.memory[65]) == (0, 8)
 
 
@@ -172,33 +172,33 @@ def test_a_jammed_servos_load_is_its_duty_whichever_current_it_reports(
 ):
     with (
         virtual(servo, quirks=quirks, **{"simulation.supply_sag": 0}) as robot,
-        connected(robot, **{"limits.max_drive": drive}) as rig,
-        rig.robot.powered(),
+        connected(robot, **{"limits.max_drive": drive}) as rollout,
+        rollout.robot.powered(),
     ):
         robot.inject("jam:2")
         with pytest.raises(SafetyStop, match="stall: elbow"):
             for _ in range(25):
-                rig.robot.step([-0.35, 0.5])
+                rollout.robot.step([-0.35, 0.5])
         word = int.from_bytes(robot.robot.device.servos[1].memory[current_at : current_at + 2], "little")
         counts = word & 0x7FFF if servo == "sts3215" else min(word, 0x10000 - word)
         stall_a = robot.robot.model.joints[1].servo.stall_current_a
         assert counts * amps / stall_a == pytest.approx(drive**power, abs=0.03)
-        assert rig.robot.state["load"][1] == pytest.approx(-drive, abs=0.03)
+        assert rollout.robot.state["load"][1] == pytest.approx(-drive, abs=0.03)
         robot.inject("jam:2=0")
 
 
 def test_an_xl330s_load_is_the_windings_in_motion_too():
-    with virtual("xl330") as robot, connected(robot) as rig, rig.robot.powered():
+    with virtual("xl330") as robot, connected(robot) as rollout, rollout.robot.powered():
         pairs = []
         for step in range(80):
-            state = rig.robot.step([-0.35 + 0.3 * math.sin(step / 5), 1.3 + 0.8 * math.sin(step / 4)])
+            state = rollout.robot.step([-0.35 + 0.3 * math.sin(step / 5), 1.3 + 0.8 * math.sin(step / 4)])
             pairs.append((state["load"].copy(), robot.robot.sense()["load"].copy()))
     read, true = np.transpose(pairs, (1, 0, 2))
     assert np.sqrt(np.mean((read - true) ** 2)) < 0.35 * np.sqrt(np.mean(true**2))
 
 
 def test_an_sts3215_walks_on_five_volts_and_a_jam_still_trips():
-    with virtual("feetech", "supply=5") as robot, connected(robot) as rig:
-        assert start_trial(rig).ending is Ending.FINISHED
+    with virtual("feetech", "supply=5") as robot, connected(robot) as rollout:
+        assert start_trial(rollout).ending is Ending.FINISHED
         robot.inject("jam:2")
-        assert start_trial(rig).limit == "stall"
+        assert start_trial(rollout).limit == "stall"

@@ -7,7 +7,7 @@ import pytest
 
 import robotrl
 from helpers import QUICK, BreakAfter, connected, experiment, start_trial, trial, virtual
-from robotrl.core.state import Layout
+from robotrl.robot.state import Layout
 
 
 @pytest.mark.parametrize("task", ["walk", "turn"])
@@ -41,5 +41,5 @@ def test_a_lagging_camera_gives_the_same_miss():
 def test_a_virtual_imu_with_no_noise_is_not_frozen():
     aloft = {"shoulder_centre_rad": -0.9, "elbow_centre_rad": 0.9, "shoulder_swing_rad": 0.0}
     changes = {"simulation.sensor_noise": 0, "task.duration_s": 4, "policy.start": aloft}
-    with virtual(**changes) as robot, connected(robot) as rig:
-        assert start_trial(rig).ending is robotrl.Ending.FINISHED
+    with virtual(**changes) as robot, connected(robot) as rollout:
+        assert start_trial(rollout).ending is robotrl.Ending.FINISHED

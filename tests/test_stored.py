@@ -14,7 +14,7 @@ import pytest
 
 import robotrl
 from helpers import ROOT, Script, journal
-from robotrl.runs.folder import read_trace
+from robotrl.store.folder import read_trace
 from robotrl_drivers.calibration import read_calibration
 
 STORED = ROOT / "tests/stored/format-1"

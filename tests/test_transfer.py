@@ -12,9 +12,9 @@ from scipy.optimize import approx_fprime
 import robotrl
 from helpers import QUICK, BreakAfter, Script, cli, experiment, results, virtual
 from robotrl import Ending, Episode, InputError, Proposal
-from robotrl.build.twin import Twin
-from robotrl.search.gaussian_process import Belief, GaussianProcess, cost
-from robotrl.search.transfer import Transfer
+from robotrl.learn.gaussian_process import Belief, GaussianProcess, cost
+from robotrl.learn.sim2real.transfer import Transfer
+from robotrl.sysid.twin import DigitalTwin
 
 FEW = {"search.rehearsals": 14, "search.screens": 1, "search.verdict_trials": 3}
 
@@ -88,9 +88,9 @@ def test_transfer_falls_back_toward_the_untrained_policy_when_the_trained_one_st
 def test_one_trial_in_another_engine_shows_which_knee_is_weak():
     short = {"task.duration_s": 2}
     hidden = {"simulation.engine": "mujoco", "simulation.joints.rl_knee.strength": 0.3}
-    rig = experiment("quadruped-gait", short | hidden).rollout()
-    with rig:
-        trial = rig.run(Proposal(rig.policy.parameters.start), np.random.default_rng(0))
+    rollout = experiment("quadruped-gait", short | hidden).rollout()
+    with rollout:
+        trial = rollout.run(Proposal(rollout.policy.parameters.start), np.random.default_rng(0))
     fitted = experiment("quadruped-gait", short).twin(Script()).fit(trial)
     strengths = {name: joint["strength"] for name, joint in fitted["joints"].items()}
     assert strengths.pop("rl_knee") == pytest.approx(0.3, abs=0.12)
@@ -109,8 +109,8 @@ def test_transfer_finds_a_weak_joint_adapts_and_resumes(simulated, monkeypatch):
         options = {"yes": True, "config": robot.config, "overrides": FEW, "trials": 6}
         with pytest.raises(KeyboardInterrupt):
             robotrl.transfer("sim", robot.port, "run", progress=BreakAfter(3), **options)
-        before, screened, run_in_twin = results("run"), [], Twin.run
-        monkeypatch.setattr(Twin, "run", lambda *given: screened.append(given) or run_in_twin(*given))
+        before, screened, run_in_twin = results("run"), [], DigitalTwin.run
+        monkeypatch.setattr(DigitalTwin, "run", lambda *given: screened.append(given) or run_in_twin(*given))
         run = robotrl.resume("run", port=robot.port, yes=True, progress=operator)
     assert any(line.startswith("elbow acts as if it had 4") for line in operator.told), operator.told
     assert len(screened) == 3  # one for each trial that was left: the rest came from the journal

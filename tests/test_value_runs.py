@@ -8,7 +8,7 @@ import robotrl
 from helpers import BreakAfter, cli, experiment, journal, results, trial, virtual
 from known_problems import TERRAIN, true_return
 from robotrl import Proposal
-from robotrl.search.values.moves import moves_of
+from robotrl.learn.values.moves import moves_of
 
 SHORT = {"search.verdict_trials": 2}
 CART = {"task.id": "CartPole-v1", "task.steps": 60}
@@ -36,9 +36,9 @@ def test_moves_stay_on_the_grid_and_take_one_joint_one_level():
 
 def test_a_terminal_state_ends_the_return_and_a_step_cap_does_not():
     made = experiment("gridworld", {"task.steps": 12})
-    rig = made.rollout()
+    rollout = made.rollout()
     episodes = [
-        rig.run(Proposal(made.policy.parameters.start), np.random.default_rng(seed)) for seed in range(30)
+        rollout.run(Proposal(made.policy.parameters.start), np.random.default_rng(seed)) for seed in range(30)
     ]
     assert {episode.terminal for episode in episodes} == {False, True}
     for episode in episodes:
@@ -59,8 +59,8 @@ def test_a_choice_that_ends_in_a_safety_stop_is_avoided():
         experiment("crawler-q", {"limits.max_tilt_deg": 6, "task.duration_s": 4, "robot.control_hz": 20}),
         np.random.default_rng(0),
     )
-    searcher, rig = made.searcher(), made.rollout()
-    episodes = [rig.run(searcher.ask(rng)[0], rng) for _ in range(8)]
+    searcher, rollout = made.searcher(), made.rollout()
+    episodes = [rollout.run(searcher.ask(rng)[0], rng) for _ in range(8)]
     searcher.tell(episodes)
     weights, scaling = made.policy.split(searcher.recommend())
     stops = [episode.trace.decisions[-2] for episode in episodes if episode.ending == "stopped"]
@@ -80,10 +80,10 @@ def test_a_broken_run_resumes_to_the_same_weights_with_scales_from_the_data(lear
 
 
 def test_the_race_recommends_the_best_of_its_entrants():
-    from robotrl.search.values.race import Race
+    from robotrl.learn.values.successive_halving import SuccessiveHalving
 
     race, rng = (
-        Race([np.array([worth]) for worth in (3.0, 1, 9, 4, 0, 6, 2, 5)], 60),
+        SuccessiveHalving([np.array([worth]) for worth in (3.0, 1, 9, 4, 0, 6, 2, 5)], 60),
         np.random.default_rng(0),
     )
     for _ in range(60):

@@ -6,7 +6,7 @@ from scipy import stats
 
 import robotrl
 from robotrl import Ending, Episode
-from robotrl.runs.verdict import judge
+from robotrl.learn.verdict import judge
 
 START, RESULT = np.zeros(1), np.ones(1)
 

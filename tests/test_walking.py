@@ -8,9 +8,9 @@ from scipy.integrate import cumulative_trapezoid
 
 from helpers import experiment, trial
 from robotrl import MeasurementFailed, Trace
-from robotrl.core.legs import find_legs
-from robotrl.core.state import State
 from robotrl.policies.base import ramp
+from robotrl.robot.legs import find_legs
+from robotrl.robot.state import State
 from robotrl.tasks.walk import Walk
 
 MADE = experiment("quadruped-gait")

@@ -10,14 +10,14 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import InputError, MeasurementFailed, RobotFault
-from robotrl.core.operator import Operator
-from robotrl.core.sections import HardwareSection
-from robotrl.core.sensor import Sensor, Site
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array, Rng
+from robotrl.errors import InputError, MeasurementFailed, RobotFault
+from robotrl.operator import Operator
+from robotrl.robot.backend import Caps
+from robotrl.robot.sections import HardwareSection
+from robotrl.robot.sensor import Sensor, Site
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array, Rng
 from robotrl_drivers.buses.base import BUSY_SHARE, require_rate
 from robotrl_drivers.buses.registry import BUSES, FAMILIES
 from robotrl_drivers.calibration import Scale

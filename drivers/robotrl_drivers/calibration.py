@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, ValidationError
 
-from robotrl.core.errors import InputError
-from robotrl.core.files import read_limited, write_whole
-from robotrl.core.options import Interval, Options
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.types import Array
+from robotrl.errors import InputError
+from robotrl.files import read_limited, write_whole
+from robotrl.options import Interval, Options
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.types import Array
 
 FORMAT = 1
 _MAX_BYTES = 1_000_000

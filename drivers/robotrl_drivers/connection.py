@@ -1,8 +1,8 @@
 """Where a robot is plugged in. A virtual robot in this process offers a Connection of its own."""
 
-from robotrl.core.link import Clock, Link
+from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl_drivers.guardian.gate import Gate, Guardian
-from robotrl_drivers.port import RealClock, SerialLink, require_port
+from robotrl_drivers.port import RealClock, SerialPort, require_port
 
 
 class Connection:
@@ -12,10 +12,10 @@ class Connection:
         require_port(port)
         self.port = port
 
-    def open(self, name: str, baud: int) -> Link:
+    def open(self, name: str, baud: int) -> SerialLink:
         """The robot's port, or a sensor's. One process at a time can have it."""
-        return SerialLink(name, baud)
+        return SerialPort(name, baud)
 
-    def guard(self, link: Link, release: bytes, bus: str, ids: list[int]) -> Gate:
-        assert isinstance(link, SerialLink)
+    def guard(self, link: SerialLink, release: bytes, bus: str, ids: list[int]) -> Gate:
+        assert isinstance(link, SerialPort)
         return Guardian(link, release, bus, ids)

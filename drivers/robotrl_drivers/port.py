@@ -12,7 +12,7 @@ from pathlib import Path
 import serial
 from serial.tools.list_ports import comports
 
-from robotrl.core.errors import InputError, RobotFault
+from robotrl.errors import InputError, RobotFault
 
 _BUSY_WAIT_S = 1.0  # a killed run's guardian holds the port while it releases the servos
 ANY_BAUD = 38_400  # every adapter has it
@@ -60,7 +60,7 @@ def latency_advice(name: str) -> str:
     return f"set its latency timer to 1 ms (on Linux: echo 1 | sudo tee {timer})"
 
 
-class SerialLink:
+class SerialPort:
     """pyserial opens and configures the port. Bytes go by its descriptor, at a fraction of the CPU time."""
 
     def __init__(self, name: str, baud: int, exclusive: bool = True) -> None:

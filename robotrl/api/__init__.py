@@ -2,19 +2,19 @@
 
 from robotrl.api.comparison import compare
 from robotrl.api.configs import catalogue, check, init
-from robotrl.api.crossing import export, identify, identify_servo, transfer
 from robotrl.api.reward import learn_reward
 from robotrl.api.robots import calibrate, emulate, markers, scan, setup, stop, teach
 from robotrl.api.runs import evaluate, open_run, play, report, resume, train
-from robotrl.core.episode import Ending, Episode, Proposal, Trace
-from robotrl.core.errors import InputError, MeasurementFailed, RobotFault
-from robotrl.core.operator import Operator
-from robotrl.core.options import Options
-from robotrl.core.parameters import Parameter
-from robotrl.core.sensor import Sensor
+from robotrl.api.sim2real import export, identify, identify_servo, transfer
+from robotrl.episode import Ending, Episode, Proposal, Trace
+from robotrl.errors import InputError, MeasurementFailed, RobotFault
+from robotrl.learn.base import Searcher
+from robotrl.operator import Operator
+from robotrl.options import Options
 from robotrl.policies.base import Controller, Policy, PolicyOptions
-from robotrl.runs.progress import Progress
-from robotrl.search.base import Searcher
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.sensor import Sensor
+from robotrl.rollout.progress import Progress
 from robotrl.tasks.base import Outcome, Task, TaskOptions
 
 __all__ = [

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from robotrl.api.configs import Overrides, prepare
 from robotrl.api.runs import new_folder, train
-from robotrl.api.venue import Venue
 from robotrl.config.source import Source
-from robotrl.core.episode import Ending, Proposal, tempered
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.files import write_whole
-from robotrl.core.types import Json
-from robotrl.runs.executors import Job
-from robotrl.runs.folder import RunFolder
-from robotrl.runs.progress import Progress
-from robotrl.runs.records import Estimate, Tried
-from robotrl.runs.verdict import interval
+from robotrl.episode import Ending, Proposal, tempered
+from robotrl.errors import InputError, RobotFault
+from robotrl.experiment.preparation import Overrides, prepare
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.files import write_whole
+from robotrl.learn.verdict import interval
+from robotrl.rollout.executors import Job
+from robotrl.rollout.progress import Progress
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Estimate, Tried
+from robotrl.types import Json
 
 USUAL_RIVALS = ("cma-es", "random")
 _SILENT = Progress()
@@ -55,9 +55,9 @@ def compare(
         except InputError as error:
             error.add_note(f"That was for {name}. Choose others with --searchers.")
             raise
-    folder, venue = (
+    folder, target = (
         new_folder(out, f"{source.file.stem}-comparison"),
-        Venue(progress, workers, scheduler=scheduler),
+        ExecutionTarget(progress, workers, scheduler=scheduler),
     )
     marks, rows = np.unique(np.linspace(0, search.trials, _MARKS + 1).round().astype(int)).tolist(), {}
     for name in names:
@@ -77,7 +77,7 @@ def compare(
                 report=False,
             )
             assert summary.verdict
-            scores, stops = _along(RunFolder(path), marks, venue)
+            scores, stops = _along(RunFolder(path), marks, target)
             runs.append(
                 {
                     "seed": seed,
@@ -107,7 +107,7 @@ def compare(
     return found
 
 
-def _along(run: RunFolder, marks: list[int], venue: Venue) -> tuple[list[float], list[int]]:
+def _along(run: RunFolder, marks: list[int], target: ExecutionTarget) -> tuple[list[float], list[int]]:
     """Fresh scores of what the searcher would have recommended at each inner mark, and the stops up to each mark."""
     estimates, stopped = dict.fromkeys(marks[1:-1], tuple(item.start for item in run.header.parameters)), []
     for record in run.records():
@@ -115,13 +115,13 @@ def _along(run: RunFolder, marks: list[int], venue: Venue) -> tuple[list[float],
             estimates |= {mark: record.params for mark in estimates if record.trials <= mark}
         elif isinstance(record, Tried) and record.phase == "search":
             stopped.append(record.ending is Ending.STOPPED)
-    experiment, seed = venue.rebuild(run, None), run.header.config["search"]["seed"]
+    experiment, seed = target.rebuild(run, None), run.header.config["search"]["seed"]
     jobs = [
         Job(Proposal(np.array(params)), (9, mark, n, seed))
         for mark, params in estimates.items()
         for n in range(_REPEATS)
     ]
-    with closing(venue.executor(experiment, experiment.policy.parameters.start)) as executor:
+    with closing(target.executor(experiment, experiment.policy.parameters.start)) as executor:
         episodes = list(executor.run(jobs))
     for episode in episodes:
         if episode.score is None:

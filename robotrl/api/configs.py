@@ -1,23 +1,20 @@
 """List, write and check configs. Nothing here moves a robot."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from robotrl.build.experiment import Experiment, searcher_class
-from robotrl.build.exporting import flash_command
-from robotrl.build.registry import POLICIES, SEARCHERS, SENSORS, TASKS
-from robotrl.build.robot_experiment import RobotExperiment, ServoUnknown, build
 from robotrl.config.source import Source, shipped_configs
 from robotrl.config.template import assumptions, flow, hardware_section, with_robot
 from robotrl.config.yaml_text import parse_yaml
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.types import Json
-
-Overrides = Mapping[str, Any] | None
+from robotrl.errors import InputError, suggest
+from robotrl.experiment.exporting import flash_command
+from robotrl.experiment.preparation import Overrides, prepare
+from robotrl.experiment.registry import POLICIES, SEARCHERS, SENSORS, TASKS
+from robotrl.experiment.robot_experiment import ServoUnknown
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.types import Json
 
 
 def catalogue() -> Json:
@@ -32,34 +29,6 @@ def catalogue() -> Json:
         "flash": flash_command(),
         "servo_figures": {name: asdict(servo) for name, servo in CATALOGUE.items()},
     }
-
-
-def prepare(source: Source, overrides: Overrides, on_port: bool = False) -> Experiment:
-    source.update(overrides)
-    with source.blamed():
-        config = source.config()
-        suited, name = searcher_class(config).policies, config.policy.name
-        misfit = name not in suited if suited else name == "values"
-        # Another searcher was asked for on top of the file: it brings its own kind of policy.
-        swapped = (
-            name and misfit and "search.method" in source.changed and "policy.name" not in source.changed
-        )
-        if swapped:
-            source.set("policy.name", "")
-        experiment = build(source.config(), on_port=on_port)
-        if swapped:
-            experiment.notes.append(
-                f"{config.search.method} trains the policy {experiment.config.policy.name}, not {name}"
-            )
-        experiment.searcher()
-    experiment.config_file = source.file
-    return experiment
-
-
-def with_a_robot(experiment: Experiment) -> RobotExperiment:
-    if not isinstance(experiment, RobotExperiment):
-        raise InputError(f"this needs a robot, and the task {experiment.config.task.name} has none")
-    return experiment
 
 
 def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = False) -> Json:

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from robotrl.api.configs import Overrides, prepare
 from robotrl.api.runs import new_folder, report, train
-from robotrl.build.experiment import Experiment
 from robotrl.config.source import Source
-from robotrl.core.episode import Proposal, Trace
-from robotrl.core.errors import InputError
-from robotrl.core.files import write_whole
-from robotrl.core.types import Array, Json
-from robotrl.runs.folder import RunFolder, read_trace
-from robotrl.runs.progress import Progress
-from robotrl.runs.records import Tried
-from robotrl.runs.verdict import is_result
-from robotrl.search.apprenticeship import favouring
+from robotrl.episode import Proposal, Trace
+from robotrl.errors import InputError
+from robotrl.experiment.base import Experiment
+from robotrl.experiment.preparation import Overrides, prepare
+from robotrl.files import write_whole
+from robotrl.learn.apprenticeship import favouring
+from robotrl.learn.verdict import is_result
+from robotrl.rollout.progress import Progress
+from robotrl.store.folder import RunFolder, read_trace
+from robotrl.store.records import Tried
+from robotrl.types import Array, Json
 
 _SILENT = Progress()
 _REPLAYS = 5

@@ -6,19 +6,25 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from robotrl.api.configs import Overrides, prepare, with_a_robot
-from robotrl.build.commissioning import Commissioning, marker_sheets, reference_pose, scan_ports, stop_port
-from robotrl.build.emulation import Emulation, private_folder
-from robotrl.build.hardware import Port
-from robotrl.build.robot_experiment import load_model
 from robotrl.config.source import Source
-from robotrl.core.errors import InputError
-from robotrl.core.files import write_whole
-from robotrl.core.operator import Operator
-from robotrl.core.types import Json
+from robotrl.errors import InputError
+from robotrl.experiment.commissioning import (
+    Commissioning,
+    marker_sheets,
+    reference_pose,
+    scan_ports,
+    stop_port,
+)
+from robotrl.experiment.emulation import Emulation, private_folder
+from robotrl.experiment.hardware import Port
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
+from robotrl.experiment.robot_experiment import load_model
+from robotrl.files import write_whole
+from robotrl.operator import Operator
 from robotrl.policies.demonstration import MAX_S
-from robotrl.runs.attended import Consent
-from robotrl.runs.summary import describe_files
+from robotrl.rollout.hardware_executor import Consent
+from robotrl.store.summary import describe_files
+from robotrl.types import Json
 
 _TERMINAL = Operator()
 
@@ -58,7 +64,7 @@ def calibrate(
     overrides: Overrides = None,
     operator: Operator = _TERMINAL,
 ) -> Json:
-    """Guide the operator through each joint's zero, direction and range, and write the calibration file."""
+    """WarmStart the operator through each joint's zero, direction and range, and write the calibration file."""
     from robotrl.reporting.animation import still
 
     source = _opened(config, overrides)

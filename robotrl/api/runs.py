@@ -8,26 +8,26 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from robotrl.api.configs import Overrides, prepare, with_a_robot
-from robotrl.api.sameness import refuse_another_unit
-from robotrl.api.venue import Venue
-from robotrl.build.experiment import Experiment
-from robotrl.build.hardware import Port
 from robotrl.config.source import Source
-from robotrl.core.episode import Ending, Episode, Proposal
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.files import write_whole
-from robotrl.core.operator import NobodyThere
-from robotrl.core.types import Json
-from robotrl.runs.bench import Bench
-from robotrl.runs.desk import JournalDesk
-from robotrl.runs.executors import Executor, Job
-from robotrl.runs.folder import RunFolder, RunWriter, create_run, refuse_if_taken, reopen_run
-from robotrl.runs.progress import Progress
-from robotrl.runs.records import Evaluation, Measurement
-from robotrl.runs.summary import Summary, summarise
-from robotrl.runs.training import complete
-from robotrl.runs.verdict import measure
+from robotrl.episode import Ending, Episode, Proposal
+from robotrl.errors import InputError, RobotFault
+from robotrl.experiment.base import Experiment
+from robotrl.experiment.hardware import Port
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
+from robotrl.experiment.sameness import refuse_another_unit
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.files import write_whole
+from robotrl.learn.checkpoints import JournalCheckpoints
+from robotrl.learn.training import complete
+from robotrl.learn.verdict import measure
+from robotrl.operator import NobodyThere
+from robotrl.rollout.executors import Executor, Job
+from robotrl.rollout.progress import Progress
+from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.store.folder import RunFolder, RunWriter, create_run, refuse_if_taken, reopen_run
+from robotrl.store.records import Evaluation, Measurement
+from robotrl.store.summary import Summary, summarise
+from robotrl.types import Json
 
 _SILENT = Progress()
 
@@ -62,7 +62,7 @@ def train(
     report: bool = True,
 ) -> Summary:
     """Search, then measure the start and the result on fresh trials. Writes a new run folder."""
-    venue = Venue(progress, workers, port, yes, scheduler=scheduler)
+    target = ExecutionTarget(progress, workers, port, yes, scheduler=scheduler)
     named = {"search.method": searcher, "search.trials": trials, "search.seed": seed} | _engine(engine, port)
     source = Source.open(config)
     changes = {**(overrides or {}), **{key: value for key, value in named.items() if value is not None}}
@@ -70,7 +70,7 @@ def train(
     folder = new_folder(out, source.file.stem)
     with (
         source.blamed(),
-        closing(venue.executor(experiment, experiment.policy.parameters.start)) as executor,
+        closing(target.executor(experiment, experiment.policy.parameters.start)) as executor,
         create_run(folder, experiment.header(source.file, source.changed, executor.supply_v)) as run,
     ):
         experiment.supply_v = run.header.supply_v
@@ -101,12 +101,12 @@ def resume(
             raise InputError(
                 f"{folder} ran on {header.ran_on}, and its scores cannot be mixed with others; {cure}"
             )
-        venue = Venue(progress, workers, port, yes, config, scheduler)
-        experiment = venue.rebuild(run, None)
+        target = ExecutionTarget(progress, workers, port, yes, config, scheduler)
+        experiment = target.rebuild(run, None)
         if port is not None:
             refuse_another_unit(run, with_a_robot(experiment))
         with closing(
-            venue.executor(experiment, experiment.policy.parameters.start, header.supply_v, ask_now=False)
+            target.executor(experiment, experiment.policy.parameters.start, header.supply_v, ask_now=False)
         ) as executor:
             return finish(run, experiment, executor, progress)
 
@@ -132,18 +132,18 @@ def evaluate(
     """Measure a run's policy on fresh trials, and add them to its journal."""
     if repeats is not None and not 2 <= repeats <= 10_000:
         raise InputError("--repeats must be from 2, the fewest that give an interval, to 10000")
-    venue, changes = (
-        Venue(progress, workers, port, yes, config, scheduler),
+    target, changes = (
+        ExecutionTarget(progress, workers, port, yes, config, scheduler),
         {**(overrides or {}), **_engine(engine, port)},
     )
     with reopen_run(Path(folder)) as run:
-        experiment, summary = venue.rebuild(run, changes), summarise(run)
+        experiment, summary = target.rebuild(run, changes), summarise(run)
         number, repeats = summary.evaluation_rounds, repeats or experiment.verdict_trials
-        venue.warn_of(summary)
-        with closing(venue.executor(experiment, summary.values, run.header.supply_v)) as executor:
+        target.warn_of(summary)
+        with closing(target.executor(experiment, summary.values, run.header.supply_v)) as executor:
             progress.begin("eval", repeats)
-            bench = Bench(run, "eval", executor, progress.trial)
-            result = measure(bench, number, summary.values, repeats, experiment.task.least_reward)
+            trials = TrialScheduler(run, "eval", executor, progress.trial)
+            result = measure(trials, number, summary.values, repeats, experiment.task.least_reward)
         shown = {key: str(value) for key, value in changes.items()}
         unit, ran_on = experiment.task.unit, experiment.ran_on
         run.append(Evaluation(round=number, ran_on=ran_on, changes=shown, unit=unit, result=result))
@@ -153,7 +153,7 @@ def evaluate(
         else [f"The run is unfinished: this is its policy after {summary.trials} trials."]
     )
     return Evaluated(
-        **result.model_dump(), unit=unit, ran_on=ran_on, read=venue.files_read(experiment), notes=notes
+        **result.model_dump(), unit=unit, ran_on=ran_on, read=target.files_read(experiment), notes=notes
     )
 
 
@@ -172,16 +172,16 @@ def play(
 
     if animation:
         _require_suffix(Path(animation), ".gif")
-    run, venue = RunFolder(Path(folder)), Venue(progress, 1, port, yes, config)
-    experiment, summary = venue.rebuild(run, overrides), summarise(run)
-    venue.warn_of(summary)
-    with closing(venue.executor(experiment, summary.values, run.header.supply_v)) as executor:
+    run, target = RunFolder(Path(folder)), ExecutionTarget(progress, 1, port, yes, config)
+    experiment, summary = target.rebuild(run, overrides), summarise(run)
+    target.warn_of(summary)
+    with closing(target.executor(experiment, summary.values, run.header.supply_v)) as executor:
         (episode,) = executor.run([Job(Proposal(summary.values), (secrets.randbits(32),))])
     if episode.ending is Ending.FAULT:
         raise RobotFault(episode.detail)
     if animation and episode.trace and experiment.spec.model.joints:
         write_whole(Path(animation), animate(experiment.spec.model, episode.trace))
-    return Played(**vars(episode), unit=experiment.task.unit, read=venue.files_read(experiment))
+    return Played(**vars(episode), unit=experiment.task.unit, read=target.files_read(experiment))
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Path:
@@ -229,7 +229,7 @@ def finish(
     run: RunWriter, experiment: Experiment, executor: Executor, progress: Progress, reported: bool = True
 ) -> Summary:
     with _resumable(run):
-        searcher = experiment.searcher(progress, JournalDesk(run, progress))
+        searcher = experiment.searcher(progress, JournalCheckpoints(run, progress))
         summary = complete(run, searcher, executor, experiment.verdict_trials, progress)
         if reported:
             report(run.path)

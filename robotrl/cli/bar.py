@@ -6,9 +6,9 @@ from contextlib import contextmanager, nullcontext
 from rich import progress as rich
 from rich.console import Console
 
-from robotrl.core.episode import Ending
-from robotrl.runs.progress import Progress
-from robotrl.runs.records import Phase, Tried
+from robotrl.episode import Ending
+from robotrl.rollout.progress import Progress
+from robotrl.store.records import Phase, Tried
 
 
 class Bar(Progress):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from robotrl.cli import configs, crossing, robots, runs, studies
+from robotrl.cli import configs, robots, runs, sim2real, studies
 from robotrl.cli.output import BAD_INPUT, Output
 
 app = typer.Typer(
@@ -32,9 +32,9 @@ app.command()(robots.calibrate)
 app.command()(robots.teach)
 app.command()(robots.markers)
 app.command()(robots.stop)
-app.command()(crossing.identify)
-app.command()(crossing.transfer)
-app.command()(crossing.export)
+app.command()(sim2real.identify)
+app.command()(sim2real.transfer)
+app.command()(sim2real.export)
 
 
 def main() -> None:

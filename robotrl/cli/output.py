@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from robotrl.core.errors import InputError, RobotFault
+from robotrl.errors import InputError, RobotFault
 
 if TYPE_CHECKING:
     from robotrl.cli.bar import Bar
@@ -39,7 +39,7 @@ class Output:
         """`read` in the data names the config and the calibration, which the text then begins with."""
         self.given = True
         if data.get("read"):
-            from robotrl.runs.summary import describe_files  # slow to import, and `--help` does not need it
+            from robotrl.store.summary import describe_files  # slow to import, and `--help` does not need it
 
             lines = (describe_files(data["read"]), *lines)
         print(

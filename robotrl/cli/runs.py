@@ -22,7 +22,7 @@ from robotrl.cli.arguments import (
 from robotrl.cli.output import Output, command
 
 if TYPE_CHECKING:
-    from robotrl.runs.summary import Summary
+    from robotrl.store.summary import Summary
 
 
 def train(

@@ -4,9 +4,9 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.options import Options
-from robotrl.core.sections import HardwareSection, RobotSection, SimulationSection
+from robotrl.errors import InputError, suggest
+from robotrl.options import Options
+from robotrl.robot.sections import HardwareSection, RobotSection, SimulationSection
 from robotrl.safety.limits import LimitsSection
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -8,9 +8,9 @@ from typing import Any
 
 from robotrl.config.schema import Config, SearchSection, validate
 from robotrl.config.yaml_text import parse_yaml
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.files import read_limited
-from robotrl.core.types import Json
+from robotrl.errors import InputError, suggest
+from robotrl.files import read_limited
+from robotrl.types import Json
 
 MAX_BYTES = 1_000_000
 _PATHS = (

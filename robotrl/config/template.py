@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from robotrl.core.errors import InputError
-from robotrl.core.spec import RobotModel
+from robotrl.errors import InputError
+from robotrl.robot.spec import RobotModel
 
 _WALK_SENSORS = """\
     - name: tape  # you type the distance after each trial

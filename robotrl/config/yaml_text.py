@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from robotrl.core.errors import InputError
+from robotrl.errors import InputError
 
 MAX_DEPTH = 20
 MAX_VALUES = 20_000

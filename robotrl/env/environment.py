@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from robotrl.core.episode import Ending, Episode, Proposal, Trace
-from robotrl.core.errors import InputError, MeasurementFailed, OutOfSight, RobotFault, SafetyStop
-from robotrl.core.state import State, States
-from robotrl.core.types import Array, Rng
 from robotrl.env.recorder import Recorder
 from robotrl.env.robots import Endings, Finished, Robots
+from robotrl.episode import Ending, Episode, Proposal, Trace
+from robotrl.errors import InputError, MeasurementFailed, OutOfSight, RobotFault, SafetyStop
+from robotrl.robot.state import State, States
 from robotrl.tasks.base import Task
+from robotrl.types import Array, Rng
 
 _REFUSED = ("command", "duration")  # these limits stop a trial before its step is taken
 

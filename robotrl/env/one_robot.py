@@ -5,14 +5,14 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import MeasurementFailed, OutOfSight, RobotFault, SafetyStop
-from robotrl.core.state import State, States
-from robotrl.core.types import Array, Rng
 from robotrl.env.robots import Endings, Finished, Robots
+from robotrl.episode import Trace
+from robotrl.errors import MeasurementFailed, OutOfSight, RobotFault, SafetyStop
+from robotrl.robot.state import State, States
 from robotrl.safety.robot import SafeRobot
 from robotrl.safety.strain import strain
 from robotrl.tasks.base import Task
+from robotrl.types import Array, Rng
 
 _MAX_WAIT_S = 60.0
 _ENDINGS = (SafetyStop, OutOfSight, MeasurementFailed, RobotFault)

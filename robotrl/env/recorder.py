@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.state import Layout, States
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.robot.state import Layout, States
+from robotrl.types import Array
 
 
 class Recorder:

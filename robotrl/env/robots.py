@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from robotrl.core.episode import Trace
-from robotrl.core.state import States
-from robotrl.core.types import Array, Rng
+from robotrl.episode import Trace
+from robotrl.robot.state import States
+from robotrl.types import Array, Rng
 
 # For each row whose trial is over, the cause: Finished, OutOfSight, SafetyStop, MeasurementFailed or RobotFault.
 Endings = Mapping[int, Exception]

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotrl.core.backend import BatchBackend, Caps
-from robotrl.core.episode import Trace
-from robotrl.core.errors import SafetyStop
-from robotrl.core.state import States
-from robotrl.core.types import Array, Rng
 from robotrl.env.robots import Endings, Robots
+from robotrl.episode import Trace
+from robotrl.errors import SafetyStop
+from robotrl.robot.backend import BatchBackend, Caps
+from robotrl.robot.state import States
 from robotrl.safety import monitor
 from robotrl.safety.gauges import Gauges
 from robotrl.safety.limiter import Bounds, in_range, limited
 from robotrl.safety.limits import Limits
 from robotrl.safety.readiness import cooled_c
 from robotrl.safety.strain import strain
+from robotrl.types import Array, Rng
 
 
 class SimulatedRobots(Robots):

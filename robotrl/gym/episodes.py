@@ -6,14 +6,14 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from robotrl.build.robot_experiment import RobotExperiment
-from robotrl.core.episode import Ending, Episode, Proposal
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.state import Transition
-from robotrl.core.types import Array, Json, Rng, clip
 from robotrl.env.environment import Environment
+from robotrl.episode import Ending, Episode, Proposal
+from robotrl.errors import InputError, RobotFault
+from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.reporting.animation import frame
-from robotrl.runs.bench import MAX_REPEATS
+from robotrl.robot.state import Transition
+from robotrl.rollout.scheduler import MAX_REPEATS
+from robotrl.types import Array, Json, Rng, clip
 
 Vector = NDArray[np.float32]
 RENDER_MODES = ["rgb_array"]

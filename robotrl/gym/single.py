@@ -9,19 +9,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from robotrl.api.configs import Overrides, prepare, with_a_robot
-from robotrl.build.hardware import Port
 from robotrl.config.source import Source
-from robotrl.core.episode import Ending, Episode, Proposal
-from robotrl.core.errors import RobotFault
-from robotrl.core.operator import Operator
-from robotrl.core.types import Json
 from robotrl.env.environment import Environment
 from robotrl.env.one_robot import OneRobot
+from robotrl.episode import Ending, Episode, Proposal
+from robotrl.errors import RobotFault
+from robotrl.experiment.hardware import Port
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described, terminated
+from robotrl.operator import Operator
+from robotrl.rollout.hardware_executor import Consent, HardwareExecutor
 from robotrl.rollout.loop import RobotRollout
-from robotrl.runs.attended import AttendedExecutor, Consent
-from robotrl.runs.summary import describe_files
+from robotrl.store.summary import describe_files
+from robotrl.types import Json
 
 PATIENCE_S = 0.2  # well within the times after which the guardian, or a servo's watchdog, drops the robot
 
@@ -55,7 +55,7 @@ class RobotEnv(gymnasium.Env[Vector, Vector]):
             self._episodes = episodes = Episodes(experiment, rollout.environment(1), render_mode)
             if isinstance(rollout, RobotRollout):
                 start = experiment.policy.parameters.start
-                self._attended = AttendedExecutor(rollout, Consent(operator, yes), start, None)
+                self._attended = HardwareExecutor(rollout, Consent(operator, yes), start, None)
                 # Between steps the learner's code runs, whose signals are its own. Ctrl-C leads to `close`.
                 rollout.robot.catches_signals = False
         except BaseException:

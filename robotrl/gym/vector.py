@@ -10,11 +10,11 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from robotrl.api.configs import Overrides, prepare, with_a_robot
 from robotrl.config.source import Source
-from robotrl.core.errors import InputError
-from robotrl.core.types import Array, Json, Rng
+from robotrl.errors import InputError
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described, terminated
+from robotrl.types import Array, Json, Rng
 
 MAX_ENVS = 4096
 

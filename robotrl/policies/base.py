@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from robotrl.core.episode import Proposal
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.options import Interval, Options
-from robotrl.core.parameters import Parameter, Parameters
-from robotrl.core.spec import Command, RobotSpec
-from robotrl.core.state import State, States
-from robotrl.core.types import Array, Json, Rng
+from robotrl.episode import Proposal
+from robotrl.errors import InputError, suggest
+from robotrl.options import Interval, Options
+from robotrl.policies.parameters import Parameter, Parameters
+from robotrl.robot.spec import Command, RobotSpec
+from robotrl.robot.state import State, States
+from robotrl.types import Array, Json, Rng
 
 MAX_PARAMETERS = 100_000  # each is written to the journal in every round
 RAMP_S = 1.0  # gaits grow from standing to their full stride in this time

@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robotrl.core.errors import InputError
-from robotrl.core.files import read_limited
-from robotrl.core.spec import RobotModel
-from robotrl.core.tables import as_text
-from robotrl.core.types import Array
+from robotrl.errors import InputError
+from robotrl.files import as_text, read_limited
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 
 KEY = "policy.demonstration"
 MAX_BYTES = 5_000_000

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robotrl.core.parameters import Parameter
-from robotrl.core.state import State
-from robotrl.core.types import Array
 from robotrl.policies.base import Controller
+from robotrl.policies.parameters import Parameter
 from robotrl.policies.primitives import OMEGA, Primitive, PrimitiveOptions, between, fitted, normalised
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 _ALPHA_X = 3.0
 _SPAN = 1.6  # in units of τ; by then the spring has come to rest

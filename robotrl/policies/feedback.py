@@ -13,15 +13,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.errors import InputError
-from robotrl.core.joint_view import joint_view
-from robotrl.core.options import Interval
-from robotrl.core.parameters import Parameter
-from robotrl.core.signals import Features, Signal, View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array, Rng
+from robotrl.errors import InputError
+from robotrl.options import Interval
 from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.joint_signals import joint_signals
+from robotrl.robot.observation import Features, ObservationSpec, Signal
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array, Rng
 
 _MOST_GAIN, _MOST_CENTRE, _MOST_SHARPNESS = 5.0, 4.0, 4.0
 _POSITION_HOLD_S = 0.1
@@ -72,7 +72,7 @@ def squash(drive: Array) -> Array:
     return np.asarray((9 * np.sin(drive) + np.sin(3 * drive)) / 8)
 
 
-def _indicators(view: View) -> View:
+def _indicators(view: ObservationSpec) -> ObservationSpec:
     """A signal with levels has no order, so each level becomes a signal of its own."""
     if not any(signal.levels for signal in view.signals):
         return view
@@ -84,7 +84,7 @@ def _indicators(view: View) -> View:
         values = view.read(first, now)[..., columns]
         return np.where(counted > 0, values == levels, values)
 
-    return View(signals, read, view.needs)
+    return ObservationSpec(signals, read, view.needs)
 
 
 class SquashedLinear(Policy):
@@ -101,7 +101,7 @@ class SquashedLinear(Policy):
         options = options.model_copy(update=usual | options.model_dump(exclude_none=True))
         if options.ranges.keys() != spec.commands.keys():
             raise InputError(f"give a range for each of {', '.join(spec.commands)}", "policy.ranges")
-        self.view = _indicators(spec.view or joint_view(spec, options.inputs))
+        self.view = _indicators(spec.view or joint_signals(spec, options.inputs))
         self.needs = self.view.needs
         self.hold = max(round(options.hold_s / spec.period_s), 1)  # control periods for each decision
         low, high = np.array([options.ranges[name] for name in spec.commands]).T

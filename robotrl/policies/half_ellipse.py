@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.errors import InputError
-from robotrl.core.legs import find_legs
-from robotrl.core.parameters import Parameter
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import GRAVITY_M_S2, Array
+from robotrl.errors import InputError
 from robotrl.policies.base import OpenLoop, ramp, require_within
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.legs import find_legs
+from robotrl.robot.spec import RobotSpec
+from robotrl.types import GRAVITY_M_S2, Array
 
 _SAMPLES = 64  # poses solved for each cycle
 # For each of CORNERS: which end it is at, which side (left is 1), and its phase.

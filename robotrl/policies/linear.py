@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.parameters import Parameter
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
 from robotrl.policies.base import Controller, Policy, PolicyOptions
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 
 class LinearOptions(PolicyOptions):

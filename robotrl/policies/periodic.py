@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.parameters import Parameter
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array
 from robotrl.policies.base import OpenLoop, ramp, require_within
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.spec import RobotSpec
+from robotrl.types import Array
 
 
 class Periodic(OpenLoop):

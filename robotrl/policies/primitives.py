@@ -12,10 +12,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array, Json
 from robotrl.policies.base import Policy, PolicyOptions, require_within
 from robotrl.policies.demonstration import Demonstration, read_demonstration
+from robotrl.robot.spec import RobotSpec
+from robotrl.types import Array, Json
 
 ALPHA = 25.0
 OMEGA = ALPHA / 2  # with β = α/4, the spring's natural frequency at τ = 1

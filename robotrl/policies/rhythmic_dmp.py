@@ -10,13 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import PositiveFloat
 
-from robotrl.core.errors import InputError
-from robotrl.core.parameters import Parameter
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.errors import InputError
 from robotrl.policies.base import Controller, ramp
 from robotrl.policies.demonstration import KEY, Demonstration
+from robotrl.policies.parameters import Parameter
 from robotrl.policies.primitives import OMEGA, Primitive, PrimitiveOptions, between, fitted, normalised
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 _ROWS = 200
 _NARROW = 25

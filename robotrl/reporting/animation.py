@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import ConvexHull
 
-from robotrl.core.body import Shape, from_rpy
-from robotrl.core.episode import Trace
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import Layout, State
-from robotrl.core.types import Array, vec3
+from robotrl.episode import Trace
+from robotrl.robot.body import Shape, from_rpy
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import Layout, State
+from robotrl.types import Array, vec3
 
 SIZE = (640, 400)
 _FRAME_S = 0.04

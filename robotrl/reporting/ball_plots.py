@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from robotrl.core.episode import Trace
-from robotrl.core.spec import RobotModel
+from robotrl.episode import Trace
 from robotrl.reporting.history import History
 from robotrl.reporting.plots import BLUE, GREY, SIDES, new_figure, svg
+from robotrl.robot.spec import RobotModel
 
 
 def ball_paths(model: RobotModel, traces: dict[str, Trace]) -> bytes:

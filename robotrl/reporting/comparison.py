@@ -4,9 +4,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from robotrl.core.types import Json
 from robotrl.reporting.page import SVG, embed, template
 from robotrl.reporting.plots import STYLE, svg
+from robotrl.types import Json
 
 
 def render_comparison(found: Json) -> str:

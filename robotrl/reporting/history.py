@@ -5,13 +5,13 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from robotrl.core.episode import Ending, Trace
-from robotrl.core.errors import InputError
-from robotrl.core.types import Json
-from robotrl.runs.folder import RunFolder
-from robotrl.runs.records import Checkpoint, Tried
-from robotrl.runs.summary import Summary, summarise
-from robotrl.runs.verdict import is_result
+from robotrl.episode import Ending, Trace
+from robotrl.errors import InputError
+from robotrl.learn.verdict import is_result
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Checkpoint, Tried
+from robotrl.store.summary import Summary, summarise
+from robotrl.types import Json
 
 MAX_POINTS = 2000
 MAX_EVENTS = 50

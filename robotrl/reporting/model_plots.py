@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from robotrl.core.episode import Trace
-from robotrl.core.joint_view import joint_view
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Json
+from robotrl.episode import Trace
 from robotrl.reporting.history import History
 from robotrl.reporting.plots import BLUE, GREY, RED, new_figure, svg
+from robotrl.robot.joint_signals import joint_signals
+from robotrl.robot.spec import RobotSpec
+from robotrl.types import Json
 
 _MAX_SIGNALS = 8
 
@@ -28,7 +28,7 @@ def forecasts(history: History) -> bytes | None:
         return None
     layout = shown[0][2].layout
     if model.joints:
-        view = joint_view(RobotSpec(model, 1.0, layout), ("position", "velocity", "tilt"))
+        view = joint_signals(RobotSpec(model, 1.0, layout), ("position", "velocity", "tilt"))
         columns = view.read(np.zeros(0), np.arange(float(layout.size + 2)))
         places = {signal.name: int(column) for signal, column in zip(view.signals, columns, strict=True)}
     else:

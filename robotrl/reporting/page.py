@@ -7,13 +7,13 @@ import jinja2
 import matplotlib
 import yaml
 
-from robotrl.core.errors import InputError
-from robotrl.core.types import Json
+from robotrl.errors import InputError
 from robotrl.reporting import ball_plots, model_plots, plots, value_plots
 from robotrl.reporting.animation import animate
 from robotrl.reporting.history import History, gather
-from robotrl.runs.folder import RunFolder
-from robotrl.runs.records import Header
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Header
+from robotrl.types import Json
 
 SVG = "image/svg+xml"
 

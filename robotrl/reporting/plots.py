@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robotrl.core.episode import Trace
-from robotrl.core.spec import RobotModel
+from robotrl.episode import Trace
 from robotrl.reporting.history import History
+from robotrl.robot.spec import RobotModel
 
 STYLE: Any = {
     "text.parse_math": False,  # a joint may be called $x$

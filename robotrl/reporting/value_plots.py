@@ -5,8 +5,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from robotrl.core.types import Json
 from robotrl.reporting.plots import svg
+from robotrl.types import Json
 
 _ARROWS = {"up": "↑", "right": "→", "down": "↓", "left": "←"}
 _MOST_LABELS = 200

@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from robotrl.core.episode import Episode, Proposal
-from robotrl.core.exploration import exploration
-from robotrl.core.types import Array, Rng
 from robotrl.env.environment import Environment
 from robotrl.env.one_robot import OneRobot
 from robotrl.env.robots import Robots
+from robotrl.episode import Episode, Proposal
 from robotrl.policies.base import Controller, Controllers, Policy
+from robotrl.policies.exploration import exploration
 from robotrl.safety.robot import SafeRobot
 from robotrl.tasks.base import Task, TaskOptions, Unscored
+from robotrl.types import Array, Rng
 
 _MOST_STEPS = 200_000  # of a batch's trials together, which are all in memory
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.core.servo import tolerated_volts
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.robot.servo import tolerated_volts
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
 from robotrl.safety.limits import SENSORS, Limits
+from robotrl.types import Array
 
 POSITION_SLACK_RAD = 0.1  # a loaded joint sags and overshoots
 _OVERSPEED = 1.25

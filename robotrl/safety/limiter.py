@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.core.errors import InputError, SafetyStop
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array, clip
+from robotrl.errors import InputError, SafetyStop
+from robotrl.robot.spec import RobotSpec
 from robotrl.safety.limits import Limits
+from robotrl.types import Array, clip
 
 
 class Bounds(NamedTuple):

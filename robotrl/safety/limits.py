@@ -11,11 +11,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.envelope import Envelope
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.options import Interval, Options
-from robotrl.core.spec import RobotModel, RobotSpec
-from robotrl.core.types import Array
+from robotrl.errors import InputError, suggest
+from robotrl.options import Interval, Options
+from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.safety.envelope import Envelope
+from robotrl.types import Array
 
 Share = Annotated[float, Field(gt=0, le=1)]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.core.errors import OutOfSight, RobotFault, SafetyStop
-from robotrl.core.state import JOINT_CHANNELS, SENSOR_SLACK_M, States
-from robotrl.core.types import Array, Rows
+from robotrl.errors import OutOfSight, RobotFault, SafetyStop
+from robotrl.robot.state import JOINT_CHANNELS, SENSOR_SLACK_M, States
 from robotrl.safety.gauges import Gauges, distance_m
+from robotrl.types import Array, Rows
 
 _FAULTS = {
     "temperature": "Let it cool, and look for a jam",

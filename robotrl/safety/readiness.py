@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robotrl.core.backend import Backend
-from robotrl.core.errors import RobotFault
-from robotrl.core.servo import tolerated_volts
-from robotrl.core.state import JOINT_CHANNELS, State
+from robotrl.errors import RobotFault
+from robotrl.robot.backend import Backend
+from robotrl.robot.servo import tolerated_volts
+from robotrl.robot.state import JOINT_CHANNELS, State
 from robotrl.safety.gauges import POSITION_SLACK_RAD, tilt_rad
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, SENSORS, Limits
 

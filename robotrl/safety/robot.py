@@ -17,17 +17,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robotrl.core.backend import Backend, Caps
-from robotrl.core.errors import OutOfSight, RobotFault, SafetyStop
-from robotrl.core.operator import NobodyThere, Operator
-from robotrl.core.state import State, States
-from robotrl.core.types import Array, Rng
+from robotrl.errors import OutOfSight, RobotFault, SafetyStop
+from robotrl.operator import NobodyThere, Operator
+from robotrl.robot.backend import Backend, Caps
+from robotrl.robot.state import State, States
 from robotrl.safety import monitor
 from robotrl.safety.gauges import Gauges
 from robotrl.safety.interrupts import Interrupts
 from robotrl.safety.limiter import Bounds, in_range, limited
 from robotrl.safety.limits import Limits
 from robotrl.safety.readiness import misplacement, refuse_unless_sound, steady_reading, wait_until_cool
+from robotrl.types import Array, Rng
 
 _SLOW_RAD_S = 1.5
 _MAX_PARK_S = 2.5

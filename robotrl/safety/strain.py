@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from robotrl.core.episode import Trace
+from robotrl.episode import Trace
 from robotrl.safety.limits import Limits
 
 _LOAD_WINDOW_S = 0.6

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import InputError, MeasurementFailed
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.errors import InputError, MeasurementFailed
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
 from robotrl.tasks.base import Outcome, Task
 from robotrl.tasks.places import taken_at
+from robotrl.types import Array
 
 CAUGHT_S = 0.5
 _STILL_M = 0.012  # the widest swing, each way, that counts as hanging still

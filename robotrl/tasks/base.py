@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar, Self, final
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.options import Options
-from robotrl.core.signals import Goal, Retell, View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State, Transition
-from robotrl.core.types import Array, Rng
+from robotrl.episode import Trace
+from robotrl.errors import InputError, suggest
+from robotrl.options import Options
+from robotrl.robot.observation import Goal, GoalRelabeller, ObservationSpec
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State, Transition
+from robotrl.types import Array, Rng
 
 _MOST_FEATURE = 10.0
 
@@ -47,8 +47,8 @@ class Task(ABC):
     below_zero_is_nothing: bool = False  # whether a negative score may count as no reward at all
     rewards_each_step: bool = True  # if not, there is only the score
     goal: Goal | None = None  # lets a planner know the rewards, and not learn them
-    view: View | None = None  # what a policy must see for this task, if not the joints
-    retell: Retell | None = None
+    view: ObservationSpec | None = None  # what a policy must see for this task, if not the joints
+    relabel: GoalRelabeller | None = None
     steered: ClassVar[bool] = False  # whether its `commands` fill the channel `command`
     feature_names: tuple[str, ...] = ()
 
@@ -102,7 +102,7 @@ class Task(ABC):
                     f"this task has no such feature; {suggest(name, self.feature_names)}",
                     f"task.reward.{name}",
                 )
-            self.unit, self.goal, self.retell, self.below_zero_is_nothing = "points", None, None, False
+            self.unit, self.goal, self.relabel, self.below_zero_is_nothing = "points", None, None, False
             self.worst = -_MOST_FEATURE * sum(map(abs, weights.values())) if self.worst > -np.inf else -np.inf
         return self
 

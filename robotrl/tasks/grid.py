@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import InputError
-from robotrl.core.options import Options
-from robotrl.core.signals import Signal
-from robotrl.core.types import Array, Rng
+from robotrl.episode import Trace
+from robotrl.errors import InputError
+from robotrl.options import Options
+from robotrl.robot.observation import Signal
 from robotrl.tasks.base import Outcome
-from robotrl.tasks.game import Game, GameOptions, Step
+from robotrl.tasks.external import ExternalEnv, ExternalOptions, Step
+from robotrl.types import Array, Rng
 
 _MOVES = {"up": (0, 1), "right": (1, 0), "down": (0, -1), "left": (-1, 0)}
 _WALL, _FLOOR, _START = "#", ".", "S"
@@ -24,14 +24,14 @@ class Cell(Options):
     exit: bool = False  # a step from it ends the trial
 
 
-class GridOptions(GameOptions):
+class GridOptions(ExternalOptions):
     map: Annotated[tuple[_Row, ...], Field(min_length=1, max_length=100)]
     cells: dict[Annotated[str, Field(min_length=1, max_length=1)], Cell] = Field(default_factory=dict)
     slip: Annotated[float, Field(ge=0, le=1)] = 0.0
     slips: Literal["sideways", "any"] = "sideways"
 
 
-class Grid(Game):
+class Grid(ExternalEnv):
     Options = GridOptions
 
     def __init__(self, options: Any) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import InputError
-from robotrl.core.signals import Signal, View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State, Transition
-from robotrl.core.types import Array, Rng
+from robotrl.episode import Trace
+from robotrl.errors import InputError
+from robotrl.robot.observation import ObservationSpec, Signal
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State, Transition
 from robotrl.tasks.base import Outcome, TaskOptions
 from robotrl.tasks.places import bridged
 from robotrl.tasks.terms import TermTask
+from robotrl.types import Array, Rng
 
 _FAR = 20 / 3  # limb lengths: beyond this, one distance is as good as another
 _PER_SECOND = 0.02
@@ -52,7 +52,7 @@ class Navigate(TermTask):
             Signal("bearing", "rad", angle=True),
             Signal("turn", "rad", angle=True),
         )
-        self.view, self.retell = View(signals, self._seen, self.needs), self._retell
+        self.view, self.relabel = ObservationSpec(signals, self._seen, self.needs), self._relabel
         terms = {name: partial(self._term, index) for index, name in enumerate(_WEIGHTS)}
         self.offer(terms, _WEIGHTS)
 
@@ -92,7 +92,7 @@ class Navigate(TermTask):
             facing - now[..., turn],
         )
 
-    def _retell(
+    def _relabel(
         self, before: Array, after: Array, seconds: Array, rng: Rng
     ) -> tuple[Array, Array, Array, np.ndarray]:
         turned = before[:, 2] - after[:, 2]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import MeasurementFailed
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.errors import MeasurementFailed
 from robotrl.policies.base import RAMP_S, ramp
+from robotrl.types import Array
 
 MIN_SEEN_S = 0.5
 _EARLIEST_S = 0.7 * RAMP_S  # by now a gait has about four fifths of its stride

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import SENSOR_SLACK_M
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import SENSOR_SLACK_M
+from robotrl.types import Array
 
 _STEP_S = 0.1  # the longest time between readings that is no gap
 _CONFIRMING = 3  # a far place after a gap is believed only from more readings than this

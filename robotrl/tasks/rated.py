@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.types import Array
+from robotrl.episode import Trace
 from robotrl.tasks.base import Outcome, Task
+from robotrl.types import Array
 
 
 class Rated(Task):

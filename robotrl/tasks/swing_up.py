@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import InputError
-from robotrl.core.signals import Goal
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State, States, Transition
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.errors import InputError
+from robotrl.robot.observation import Goal
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State, States, Transition
 from robotrl.tasks.base import Outcome, TaskOptions
 from robotrl.tasks.terms import TermTask
+from robotrl.types import Array
 
 HOLD_S = 1.5
 _HANGS_RAD, _HANGS_RAD_S = 0.6, 0.6  # wide enough for the cart-pole's noisy starts

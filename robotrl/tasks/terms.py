@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.state import States, Transition
-from robotrl.core.types import Array
+from robotrl.episode import Trace
 from robotrl.policies.base import RAMP_S
+from robotrl.robot.state import States, Transition
 from robotrl.tasks.base import Task
 from robotrl.tasks.places import bridged
+from robotrl.types import Array
 
 
 class TermTask(Task):

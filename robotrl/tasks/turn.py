@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.spec import RobotSpec
+from robotrl.episode import Trace
+from robotrl.robot.spec import RobotSpec
 from robotrl.tasks.base import Outcome
 from robotrl.tasks.pace import longest_cycle_s, pace
 from robotrl.tasks.places import headings, without_jumps

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from robotrl.core.episode import Trace
-from robotrl.core.errors import MeasurementFailed
-from robotrl.core.spec import RobotSpec
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.errors import MeasurementFailed
 from robotrl.policies.base import RAMP_S
+from robotrl.robot.spec import RobotSpec
 from robotrl.tasks.base import Outcome, TaskOptions
 from robotrl.tasks.pace import MIN_SEEN_S, longest_cycle_s, pace
 from robotrl.tasks.places import taken_at, without_jumps
 from robotrl.tasks.terms import TermTask, gait_terms
+from robotrl.types import Array
 
 
 class WalkOptions(TaskOptions):

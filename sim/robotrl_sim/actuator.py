@@ -13,8 +13,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from robotrl.core.servo import Servo, back_emf_nm_s
-from robotrl.core.types import Array, clip
+from robotrl.robot.servo import Servo, back_emf_nm_s
+from robotrl.types import Array, clip
 
 ROOM_C = 25.0
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import RobotFault
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State, States
-from robotrl.core.types import ALL, Array, Rng, Rows
+from robotrl.errors import RobotFault
+from robotrl.robot.backend import Caps
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State, States
+from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 from robotrl_sim.variation import drawn
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.sections import RobotSection, ServoSection
-from robotrl.core.servo import Servo, describe_servo
-from robotrl.core.spec import RobotModel
+from robotrl.errors import InputError, suggest
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.sections import RobotSection, ServoSection
+from robotrl.robot.servo import Servo, describe_servo
+from robotrl.robot.spec import RobotModel
+from robotrl_sim.importers.urdf.robot import load_urdf
+from robotrl_sim.pendulums import LINEAR_MOTOR
 from robotrl_sim.shipped import SHIPPED
-from robotrl_sim.swingers import LINEAR_MOTOR
-from robotrl_sim.urdf.robot import load_urdf
 
 _ESSENTIAL = ("stall_torque_nm", "free_speed_rad_s")
 

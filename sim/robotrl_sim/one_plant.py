@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robotrl.core.errors import RobotFault
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import ALL, Array, Rng
+from robotrl.errors import RobotFault
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotModel
+from robotrl.types import ALL, Array, Rng
 from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 
 _WIRE_S = 0.002  # a frame takes effect within this

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.body import rotation
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import ALL, Array, Rng, Rows
+from robotrl.robot.body import rotation
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotModel
+from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.actuator import Actuators
 from robotrl_sim.engines.base import Engine, Placement
 from robotrl_sim.scene import scene_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robotrl.core.types import Array, Rows, clip
+from robotrl.types import Array, Rows, clip
 from robotrl_sim import actuator
 from robotrl_sim.actuator import Actuators, Drive
 from robotrl_sim.engines.base import Joints

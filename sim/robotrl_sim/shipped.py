@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 
-from robotrl.core.body import Body, Hinge, Link, Shape, rotation
-from robotrl.core.servo import Servo
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.toy import Toy
-from robotrl.core.types import Vec3, mat3, vec3
+from robotrl.robot.ball_and_cup import BallAndCup
+from robotrl.robot.body import Body, Hinge, Link, Shape, rotation
+from robotrl.robot.servo import Servo
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.types import Vec3, mat3, vec3
+from robotrl_sim.pendulums import cart_pole, pendulum
 from robotrl_sim.solids import solid
 from robotrl_sim.stance import stand_up
-from robotrl_sim.swingers import cart_pole, pendulum
 
 _X: Vec3 = (1.0, 0.0, 0.0)
 _Y: Vec3 = (0.0, 1.0, 0.0)
@@ -66,7 +66,7 @@ def _wheel(name: str, y: float) -> Link:
 
 def ball_in_cup(servo: Servo) -> RobotModel:
     """A planar arm of 0.15, 0.15 and 0.08 m that hangs from a stand. At zero it is straight down, its hand forward."""
-    toy = Toy(
+    toy = BallAndCup(
         link=3,
         anchor=(0.08, 0.0, -0.31),
         rim=(0.08, 0.0, -0.255),

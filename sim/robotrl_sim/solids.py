@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotrl.core.body import Hinge, Link, Shape
-from robotrl.core.types import Array, mat3, vec3
+from robotrl.robot.body import Hinge, Link, Shape
+from robotrl.types import Array, mat3, vec3
 
 
 def box_inertia(mass_kg: float, size: Array) -> Array:

@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from robotrl.core.body import Body
-from robotrl.core.errors import InputError
-from robotrl.core.legs import CORNERS, Leg, find_legs
-from robotrl.core.servo import Servo
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.types import GRAVITY_M_S2, Array
+from robotrl.errors import InputError
+from robotrl.robot.body import Body
+from robotrl.robot.legs import CORNERS, Leg, find_legs
+from robotrl.robot.servo import Servo
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.types import GRAVITY_M_S2, Array
 
 _CLEARANCE_RAD = 0.08  # between a chosen pose and the end of a joint's range
 _EXTENSIONS = (0.8, 0.85, 0.9, 0.93, 0.96)  # standing heights to try, as shares of the leg's length

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from robotrl.core.body import Body, Link
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.sections import SimulatedJoint, SimulationSection
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array, Rng, mat3, vec3
+from robotrl.errors import InputError, suggest
+from robotrl.robot.body import Body, Link
+from robotrl.robot.sections import SimulatedJoint, SimulationSection
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array, Rng, mat3, vec3
 from robotrl_sim.solids import box_inertia, weld
 
 _PAYLOAD_M = 0.04

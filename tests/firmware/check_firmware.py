@@ -14,7 +14,7 @@ from bridge_checks import Talk
 from helpers import QUICK, ROOT, Script, experiment, wait_for
 from robotrl_drivers.buses.bridge.codec import BAUD, Power
 from robotrl_drivers.calibration import Calibration, JointCalibration
-from robotrl_drivers.port import RealClock, SerialLink
+from robotrl_drivers.port import RealClock, SerialPort
 
 BUILD = ROOT / "drivers/firmware/build"
 JITTER_US = 5  # an edge may wait for the serial port's interrupt
@@ -54,7 +54,7 @@ def uno():
 
 @pytest.fixture
 def talk(uno):
-    with closing(SerialLink(uno.port, BAUD)) as link:
+    with closing(SerialPort(uno.port, BAUD)) as link:
         talk = Talk(link, RealClock())
         assert talk.status()  # it hears nothing until it has booted
         yield talk

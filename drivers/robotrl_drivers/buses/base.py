@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import InputError
-from robotrl.core.link import Clock, Link
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array, Json
+from robotrl.errors import InputError
+from robotrl.robot.backend import Caps
+from robotrl.robot.serial_link import Clock, SerialLink
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array, Json
 from robotrl_drivers.buses.chain.bus import ATTEMPTS
 from robotrl_drivers.calibration import Scale
 from robotrl_drivers.guardian.gate import Gate
@@ -54,11 +54,11 @@ class Servos(ABC):
         return wanted if wanted in cls.BAUDS else cls.BAUDS[0]
 
     @classmethod
-    def greet(cls, link: Link, clock: Clock, within_s: float) -> Greeting | None:
+    def greet(cls, link: SerialLink, clock: Clock, within_s: float) -> Greeting | None:
         """Look for this bus's controller board, if it has one."""
         return None
 
-    def __init__(self, link: Link, clock: Clock, gate: Gate, model: RobotModel, scale: Scale) -> None:
+    def __init__(self, link: SerialLink, clock: Clock, gate: Gate, model: RobotModel, scale: Scale) -> None:
         self.link, self.clock, self.gate = link, clock, gate
         self.model, self.scale = model, scale
         self.armed = False
@@ -98,7 +98,7 @@ class Servos(ABC):
         """Repeat the release until it is read back. Returns the joints for which it never was."""
 
 
-def require_rate(link: Link, cycle_s: float, wire_s: float, period_s: float) -> None:
+def require_rate(link: SerialLink, cycle_s: float, wire_s: float, period_s: float) -> None:
     if cycle_s <= BUSY_SHARE * period_s:
         return
     if wire_s > cycle_s / 2:

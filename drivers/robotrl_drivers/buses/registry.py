@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from robotrl.core.spec import RobotModel
+from robotrl.robot.spec import RobotModel
 from robotrl_drivers.buses.base import Servos
 from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.buses.bridge.virtual import VirtualBridge

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.operator import Operator
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.types import Array
+from robotrl.errors import InputError, RobotFault
+from robotrl.operator import Operator
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.types import Array
 from robotrl_drivers.buses.chain.bus import Bus
 from robotrl_drivers.buses.chain.registers import TICK_RAD, TURN
 from robotrl_drivers.buses.chain.survey import Found, require_servos

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robotrl.core.operator import Operator
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array
+from robotrl.operator import Operator
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 from robotrl_drivers.buses.bridge.codec import PULSE_US
 from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.calibration import JointCalibration, Keep, unreachable

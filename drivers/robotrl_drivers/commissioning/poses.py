@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from robotrl.core.legs import tip
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array
+from robotrl.robot.legs import tip
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 
 _WORDS = (("forward", "backward"), ("to the robot's left", "to the robot's right"), ("up", "down"))
 

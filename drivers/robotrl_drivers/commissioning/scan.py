@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.link import Clock, Link
-from robotrl.core.servo import tolerated_volts
-from robotrl.core.types import Json
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.serial_link import Clock, SerialLink
+from robotrl.robot.servo import tolerated_volts
+from robotrl.types import Json
 from robotrl_drivers.buses.base import BOOT_S, BUSY_SHARE, Greeting
 from robotrl_drivers.buses.chain.bus import PATIENCE_S, Bus
 from robotrl_drivers.buses.chain.registers import TURN, Family
@@ -43,7 +43,9 @@ class Scan:
     diagnoses: list[str] = field(default_factory=list)
 
 
-def sightings(link: Link, clock: Clock, families: Iterable[Family], first: int = 0) -> Iterator[Sighting]:
+def sightings(
+    link: SerialLink, clock: Clock, families: Iterable[Family], first: int = 0
+) -> Iterator[Sighting]:
     """The link is at each sighting's baud rate while the caller has it."""
     order = [(family, baud) for family in families for baud in family.bauds]
     order.sort(key=lambda pair: (pair[1] != first, list(pair[0].bauds).index(pair[1])))
@@ -75,7 +77,7 @@ def _gaps(ids: list[int]) -> list[int]:
     return [id for id in range(1, min(max(ids) + 2, MAX_ID, 32) + 1) if id not in ids]
 
 
-def discover(link: Link, clock: Clock) -> Iterator[Sighting | Greeting]:
+def discover(link: SerialLink, clock: Clock) -> Iterator[Sighting | Greeting]:
     """A board that is awake, or else the chains of servos, or else a board that had to boot first."""
 
     def greeting(within_s: float) -> Greeting | None:
@@ -92,7 +94,7 @@ def discover(link: Link, clock: Clock) -> Iterator[Sighting | Greeting]:
         yield found
 
 
-def scan(link: Link, clock: Clock, into: Scan) -> None:
+def scan(link: SerialLink, clock: Clock, into: Scan) -> None:
     port, seen = link.name, []
     for sighting in discover(link, clock):
         if isinstance(sighting, Greeting):
@@ -128,7 +130,7 @@ def scan(link: Link, clock: Clock, into: Scan) -> None:
             into.diagnoses.append(f"{port}: not tried, since the adapter cannot run at {untried} baud")
 
 
-def _add_link(into: Scan, link: Link, protocol: str, cycle_s: float, wire_s: float) -> None:
+def _add_link(into: Scan, link: SerialLink, protocol: str, cycle_s: float, wire_s: float) -> None:
     hertz = int(BUSY_SHARE / cycle_s)
     into.links.append(
         {"port": link.name, "protocol": protocol, "baud": link.baud, "cycle_s": cycle_s, "max_hz": hertz}

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.operator import Operator
-from robotrl.core.spec import Joint, RobotModel
-from robotrl.core.types import Json
+from robotrl.errors import InputError, RobotFault
+from robotrl.operator import Operator
+from robotrl.robot.spec import Joint, RobotModel
+from robotrl.types import Json
 from robotrl_drivers.buses.chain.bus import ATTEMPTS, Bus
 from robotrl_drivers.buses.chain.survey import Found, inspect
 from robotrl_drivers.commissioning.scan import Sighting, sightings

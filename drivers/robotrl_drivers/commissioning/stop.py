@@ -2,16 +2,16 @@
 
 from contextlib import closing
 
-from robotrl.core.errors import RobotFault
-from robotrl.core.link import Clock, Link
-from robotrl.core.types import Json
+from robotrl.errors import RobotFault
+from robotrl.robot.serial_link import Clock, SerialLink
+from robotrl.types import Json
 from robotrl_drivers.buses.base import Greeting
 from robotrl_drivers.buses.chain.bus import ATTEMPTS
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.commissioning.scan import Sighting, discover
 from robotrl_drivers.connection import Connection
 from robotrl_drivers.guardian.gate import stop_owner
-from robotrl_drivers.port import ANY_BAUD, PortBusy, SerialLink
+from robotrl_drivers.port import ANY_BAUD, PortBusy, SerialPort
 
 _GAP_S = 0.005
 
@@ -21,7 +21,7 @@ def stop(connection: Connection) -> Json:
     if stop_owner(connection.port):
         return {"by": "the run that has the port", "released": []}
     # The lock is only advice, and a stop must not wait for it.
-    with closing(SerialLink(connection.port, ANY_BAUD, exclusive=False)) as link:
+    with closing(SerialPort(connection.port, ANY_BAUD, exclusive=False)) as link:
         _broadcast(link, connection.clock)
     try:
         link_again = connection.open(connection.port, ANY_BAUD)
@@ -39,7 +39,7 @@ def stop(connection: Connection) -> Json:
     return {"by": "this command", "released": released}
 
 
-def _broadcast(link: Link, clock: Clock) -> None:
+def _broadcast(link: SerialLink, clock: Clock) -> None:
     frames: dict[int, bytes] = {}
     ranked = [(*rate, bus.driver.RELEASE) for bus in BUSES.values() for rate in enumerate(bus.driver.BAUDS)]
     for _, baud, frame in sorted(ranked):

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.link import Link
+from robotrl.errors import InputError, RobotFault
+from robotrl.robot.serial_link import SerialLink
 from robotrl_drivers.guardian import process
-from robotrl_drivers.port import SerialLink, lasting_name
+from robotrl_drivers.port import SerialPort, lasting_name
 
 LEASE_S = 0.6
 _START_S = 20.0
@@ -26,7 +26,7 @@ _CAUSES = {
 class Gate:
     """The way out for frames that could switch torque on. This one, for a port in process, only writes them."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: SerialLink) -> None:
         self._link = link
 
     def send(self, frame: bytes) -> None:
@@ -48,9 +48,9 @@ class Gate:
 
 
 class Guardian(Gate):
-    def __init__(self, link: SerialLink, release: bytes, bus: str, ids: Sequence[int]) -> None:
+    def __init__(self, link: SerialPort, release: bytes, bus: str, ids: Sequence[int]) -> None:
         """With no `ids`, the servos stop by themselves, and a release need not be read back."""
-        self._link: SerialLink = link
+        self._link: SerialPort = link
         address = stop_address(link.name)
         # The port's lock is ours, so a socket found here is a dead run's.
         address.unlink(missing_ok=True)

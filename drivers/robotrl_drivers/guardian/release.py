@@ -9,10 +9,10 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from robotrl.core.errors import InputError, RobotFault
+from robotrl.errors import InputError, RobotFault
 from robotrl_drivers.buses.chain.bus import Bus
 from robotrl_drivers.buses.registry import FAMILIES
-from robotrl_drivers.port import RealClock, SerialLink
+from robotrl_drivers.port import RealClock, SerialPort
 
 _PAUSE_S = 0.25
 
@@ -27,7 +27,7 @@ def main(fd: str, device: str, lasting_name: str, baud: str, bus_name: str, *ids
             name, held = lasting_name, False
         if not name:
             return
-        with suppress(InputError, RobotFault, OSError), closing(SerialLink(name, int(baud))) as link:
+        with suppress(InputError, RobotFault, OSError), closing(SerialPort(name, int(baud))) as link:
             bus = Bus(link, FAMILIES[bus_name], RealClock())
             bus.send(bus.family.release_all)
             while waiting and bus.get(waiting[0], "torque", attempts=1) == 0:

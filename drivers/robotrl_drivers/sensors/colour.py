@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array
+from robotrl.errors import InputError, suggest
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 from robotrl_drivers.sensors.markers import detector
 from robotrl_drivers.sensors.webcam import Webcam, WebcamOptions, opencv
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import SIZES
+from robotrl.errors import InputError, suggest
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import SIZES
 from robotrl_drivers.sensors.mounting import Mounting, gravity
 
 _ANGLE = {"rad": 1.0, "deg": math.pi / 180}

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from robotrl.core.errors import RobotFault
-from robotrl.core.sensor import Sensor
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.errors import RobotFault
+from robotrl.robot.sensor import Sensor
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 _MOVED_RAD = 0.04
 _MOVE_S = 0.2  # the most time that one such move counts for

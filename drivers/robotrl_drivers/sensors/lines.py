@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from robotrl.core.errors import InputError
-from robotrl.core.options import Options
-from robotrl.core.sensor import Sensor, Site
-from robotrl.core.spec import RobotModel
+from robotrl.errors import InputError
+from robotrl.options import Options
+from robotrl.robot.sensor import Sensor, Site
+from robotrl.robot.spec import RobotModel
 from robotrl_drivers.sensors.fields import Fields
 from robotrl_drivers.sensors.numbers import last_digit, value, words_in
 

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import PositiveFloat
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 from robotrl_drivers.sensors.webcam import Webcam, WebcamOptions, opencv
 
 ROBOT = 0

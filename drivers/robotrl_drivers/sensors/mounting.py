@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robotrl.core.body import from_rpy
+from robotrl.robot.body import from_rpy
 
 
 class Mounting:

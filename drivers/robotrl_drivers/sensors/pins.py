@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from robotrl.core.errors import InputError
-from robotrl.core.options import Options
-from robotrl.core.sensor import Sensor
-from robotrl.core.spec import RobotModel
+from robotrl.errors import InputError
+from robotrl.options import Options
+from robotrl.robot.sensor import Sensor
+from robotrl.robot.spec import RobotModel
 from robotrl_drivers.sensors.fields import Fields
 
 

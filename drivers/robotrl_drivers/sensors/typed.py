@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from robotrl.core.errors import MeasurementFailed, SafetyStop
-from robotrl.core.operator import Operator
-from robotrl.core.options import Options
-from robotrl.core.sensor import Sensor
+from robotrl.errors import MeasurementFailed, SafetyStop
+from robotrl.operator import Operator
+from robotrl.options import Options
+from robotrl.robot.sensor import Sensor
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, '"': 0.0254, "ft": 0.3048}
 _FIGURE = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+))\s*(\S*)", re.ASCII)

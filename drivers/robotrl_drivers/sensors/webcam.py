@@ -14,9 +14,9 @@ from typing import Annotated, Any
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeInt
 
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.options import Options
-from robotrl.core.sensor import Sensor, Site
+from robotrl.errors import InputError, RobotFault
+from robotrl.options import Options
+from robotrl.robot.sensor import Sensor, Site
 
 _FIRST_SIGHT_S = 10.0
 _FRAME_S = 1 / 30

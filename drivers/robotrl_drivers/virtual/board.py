@@ -2,7 +2,7 @@
 
 import math
 
-from robotrl.core.state import State
+from robotrl.robot.state import State
 
 FIELDS = {
     "tilt": ("roll_rad", "pitch_rad"),

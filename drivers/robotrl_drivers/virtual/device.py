@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from robotrl.core.state import State
-from robotrl.core.types import Json
+from robotrl.robot.state import State
+from robotrl.types import Json
 from robotrl_drivers.calibration import JointCalibration
 
 # Decides whether a reply from this ID gets through, and as what bytes. Nothing: it is lost.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robotrl.core.errors import InputError, suggest
+from robotrl.errors import InputError, suggest
 from robotrl_drivers.buses.bridge.codec import Power
 from robotrl_drivers.buses.bridge.virtual import VirtualBridge
 from robotrl_drivers.buses.chain.registers import OVERLOADED, TICK_RAD

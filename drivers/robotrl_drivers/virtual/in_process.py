@@ -1,7 +1,7 @@
 """A virtual robot in this process, on a clock that jumps instead of sleeping."""
 
-from robotrl.core.errors import RobotFault
-from robotrl.core.link import Link
+from robotrl.errors import RobotFault
+from robotrl.robot.serial_link import SerialLink
 from robotrl_drivers.connection import Connection
 from robotrl_drivers.guardian.gate import Gate
 from robotrl_drivers.virtual.robot import VirtualRobot
@@ -25,11 +25,11 @@ class VirtualConnection(Connection):
         self.port, self.robot = PORT, robot
         self.clock = VirtualClock()
 
-    def open(self, name: str, baud: int) -> Link:
+    def open(self, name: str, baud: int) -> SerialLink:
         kinds = {PORT: _ServoLink, BOARD_PORT: _BoardLink}
         return kinds[name](self, name, baud) if name in kinds else super().open(name, baud)
 
-    def guard(self, link: Link, release: bytes, bus: str, ids: list[int]) -> Gate:
+    def guard(self, link: SerialLink, release: bytes, bus: str, ids: list[int]) -> Gate:
         return Gate(link)
 
 

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from robotrl.core.state import Layout
-from robotrl.core.types import Array, Rng
+from robotrl.robot.state import Layout
+from robotrl.types import Array, Rng
 
 
 class Plant(Protocol):

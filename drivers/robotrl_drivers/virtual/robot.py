@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import Layout, State
-from robotrl.core.types import Array
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import Layout, State
+from robotrl.types import Array
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
 from robotrl_drivers.virtual.board import Board

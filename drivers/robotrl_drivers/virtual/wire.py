@@ -4,7 +4,7 @@ import heapq
 import math
 from itertools import count
 
-from robotrl.core.types import Rng
+from robotrl.types import Rng
 from robotrl_drivers.virtual.device import Answer
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from robotrl.core.types import Array
+from robotrl.types import Array
 
 
 class Basis(ABC):

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.signals import Signal, View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
+from robotrl.episode import Trace
+from robotrl.robot.observation import ObservationSpec, Signal
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 # A choice that a trial made in effect: its first step, the step after its last, itself, and the states at both.
 Implied = tuple[int, int, int, Array, Array]
@@ -18,7 +18,7 @@ Implied = tuple[int, int, int, Array, Array]
 class Choices(ABC):
     """One trial at a time: `rewind`; then `see`, `begin` and `command` until `over`, again and again."""
 
-    def __init__(self, spec: RobotSpec, view: View, names: Sequence[str], tick: int) -> None:
+    def __init__(self, spec: RobotSpec, view: ObservationSpec, names: Sequence[str], tick: int) -> None:
         """A choice lasts `tick` control periods, unless it says otherwise. The discount is for one tick."""
         self.spec, self.view, self.names, self.tick = spec, view, list(names), tick
         self.signals, self.start = view.signals, spec.model.home
@@ -51,7 +51,7 @@ class Commands(Choices):
     """Each holds one command: for a game's choices, each of them; else nothing, or one command at either end."""
 
     def __init__(
-        self, spec: RobotSpec, view: View, ranges: Mapping[str, tuple[float, float]], tick: int
+        self, spec: RobotSpec, view: ObservationSpec, ranges: Mapping[str, tuple[float, float]], tick: int
     ) -> None:
         eye, (low, high) = np.eye(len(ranges)), np.array(list(ranges.values())).T
         names, self.table = list(ranges), eye
@@ -70,7 +70,7 @@ class JointMoves(Choices):
     def __init__(
         self, spec: RobotSpec, ranges: Mapping[str, tuple[float, float]], levels: int, tick: int
     ) -> None:
-        view = spec.view or View((), lambda _, now: now[..., :0])
+        view = spec.view or ObservationSpec((), lambda _, now: now[..., :0])
         super().__init__(spec, view, [f"{name}_{way}" for way in ("down", "up") for name in ranges], tick)
         self.signals += tuple(
             Signal(f"{name}_level", low=0, high=levels - 1, levels=levels) for name in ranges

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.core.errors import InputError, suggest
-from robotrl.core.options import Interval
-from robotrl.core.parameters import Parameter
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array, Json, Rng
+from robotrl.errors import InputError, suggest
+from robotrl.options import Interval
 from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions
+from robotrl.policies.parameters import Parameter
 from robotrl.policies.values.bases import Basis, Fourier, Polynomial, Table
 from robotrl.policies.values.choices import Choices
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array, Json, Rng
 
 MOST_WEIGHT = 1e12
 CUT_SHORT = -2

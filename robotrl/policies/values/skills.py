@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 
-from robotrl.core.signals import View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.types import Array
 from robotrl.policies.base import Policy
 from robotrl.policies.values.choices import Choices
+from robotrl.robot.observation import ObservationSpec
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array
 
 _FADE_S = 0.25
 
 
 class Skills(Choices):
     def __init__(
-        self, spec: RobotSpec, view: View, skills: Mapping[str, tuple[Policy, Array]], tick: int
+        self, spec: RobotSpec, view: ObservationSpec, skills: Mapping[str, tuple[Policy, Array]], tick: int
     ) -> None:
         needs = view.needs.union(*(policy.needs for policy, _ in skills.values()))
-        super().__init__(spec, View(view.signals, view.read, needs), list(skills), tick)
+        super().__init__(spec, ObservationSpec(view.signals, view.read, needs), list(skills), tick)
         self._policies = list(skills.values())
         self.start = (
             sum(policy.controller(params).start for policy, params in self._policies) / len(skills)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from robotrl.core.episode import Trace
-from robotrl.core.signals import View
-from robotrl.core.spec import RobotSpec
-from robotrl.core.state import State
-from robotrl.core.tabular import Tabular
-from robotrl.core.types import Array, Json
+from robotrl.episode import Trace
 from robotrl.policies.values.choices import Commands, Implied
+from robotrl.policies.values.tabular import Tabular
+from robotrl.robot.observation import ObservationSpec
+from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import State
+from robotrl.types import Array, Json
 
 _DISCOUNT = 0.9
 _APART = 3  # steps between subgoals
@@ -48,7 +48,7 @@ def find_options(shape: tuple[int, int], pairs: np.ndarray, after: np.ndarray, c
 class Subgoals(Commands):
     """A game's own choices, then the options. One ends on leaving its region, or if it is going nowhere."""
 
-    def __init__(self, spec: RobotSpec, view: View, options: Sequence[Json]) -> None:
+    def __init__(self, spec: RobotSpec, view: ObservationSpec, options: Sequence[Json]) -> None:
         super().__init__(spec, view, spec.commands, 1)
         self._levels, self._own = [signal.levels for signal in view.signals], len(self.names)
         shape = (int(np.prod(self._levels)), self._own + len(options))

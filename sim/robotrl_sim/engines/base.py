@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array, Rows
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.scene import Scene
 from robotrl_sim.variation import Variation

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import GRAVITY_M_S2, Array, Rows
+from robotrl.robot.spec import RobotModel
+from robotrl.types import GRAVITY_M_S2, Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.bullet_urdf import write_urdf

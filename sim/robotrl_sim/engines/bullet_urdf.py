@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from robotrl.core.body import Body, Shape
-from robotrl.core.types import Array
+from robotrl.robot.body import Body, Shape
+from robotrl.types import Array
 
 
 def write_urdf(body: Body, axis_inertia: dict[str, float], folder: Path) -> tuple[Path, list[Array]]:

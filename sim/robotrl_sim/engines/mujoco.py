@@ -4,8 +4,8 @@ import numpy as np
 from mujoco import mjtStage, set_mju_user_warning
 from mujoco.batch import Batch
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array, Rows, clip
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array, Rows, clip
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.mujoco_spec import compiled

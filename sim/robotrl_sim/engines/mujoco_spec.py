@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robotrl.core.body import Shape
-from robotrl.core.servo import Servo
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import GRAVITY_M_S2
+from robotrl.robot.body import Shape
+from robotrl.robot.servo import Servo
+from robotrl.robot.spec import RobotModel
+from robotrl.types import GRAVITY_M_S2
 from robotrl_sim.engines.base import GEAR_STIFFNESS
 from robotrl_sim.scene import Scene
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.errors import InputError
-from robotrl.core.spec import RobotModel
-from robotrl.core.types import Array
+from robotrl.errors import InputError
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
 
 _LINK_SHARE = 2.5

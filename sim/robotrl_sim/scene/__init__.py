@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotModel
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotModel
 from robotrl_sim.scene.ball import Ball
 from robotrl_sim.scene.sensors import Sensors
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.toy import Toy
-from robotrl.core.types import GRAVITY_M_S2, Array, Rng
+from robotrl.robot.ball_and_cup import BallAndCup
+from robotrl.robot.spec import RobotModel
+from robotrl.types import GRAVITY_M_S2, Array, Rng
 
 _WIDEST_SWING_M = 0.012  # a real trial waits until the ball hangs this still
 
@@ -20,7 +20,7 @@ _WIDEST_SWING_M = 0.012  # a real trial waits until the ball hangs this still
 @dataclass(frozen=True)
 class Ball:
     model: RobotModel
-    toy: Toy
+    toy: BallAndCup
     spread_m: tuple[float, float]  # of its start, along and across the swing
     channel = "ball"
 
@@ -58,7 +58,7 @@ class Ball:
 
 
 class BulletBall:
-    def __init__(self, bullet: Any, world: int, robot: int, link: int, toy: Toy, dt: float) -> None:
+    def __init__(self, bullet: Any, world: int, robot: int, link: int, toy: BallAndCup, dt: float) -> None:
         """The robot must stand at the origin with all joints at zero."""
         self._bullet, self._world, self._robot, self._link, self._toy, self._dt = (
             bullet,

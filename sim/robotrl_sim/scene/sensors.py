@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robotrl.core.sections import SimulationSection
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import BODY_CHANNELS, JOINT_CHANNELS, Layout
-from robotrl.core.types import Array, clip
+from robotrl.robot.sections import SimulationSection
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import BODY_CHANNELS, JOINT_CHANNELS, Layout
+from robotrl.types import Array, clip
 
 # Standard deviations, estimated for a servo's sensors, a cheap IMU and a webcam.
 _STD = {

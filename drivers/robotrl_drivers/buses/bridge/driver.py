@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import InputError, RobotFault
-from robotrl.core.link import Clock, Link
-from robotrl.core.types import Array
+from robotrl.errors import InputError, RobotFault
+from robotrl.robot.backend import Caps
+from robotrl.robot.serial_link import Clock, SerialLink
+from robotrl.types import Array
 from robotrl_drivers.buses.base import BOOT_S, Greeting, Servos
 from robotrl_drivers.buses.bridge import codec as bridge
 from robotrl_drivers.buses.bridge.codec import BridgeCodec, Power, Status
@@ -27,7 +27,7 @@ _CAUSES = {
 
 
 class Poller:
-    def __init__(self, link: Link, clock: Clock) -> None:
+    def __init__(self, link: SerialLink, clock: Clock) -> None:
         self._link, self._clock, self._number = link, clock, 0
 
     def poll(self, deadline_s: float) -> Status | None:
@@ -68,7 +68,7 @@ class BridgeServos(Servos):
     UNIT, COUNTS, COUNTS_PER_RAD = "us", bridge.PULSE_US, 2000 / np.pi
 
     @classmethod
-    def greet(cls, link: Link, clock: Clock, within_s: float) -> Greeting | None:
+    def greet(cls, link: SerialLink, clock: Clock, within_s: float) -> Greeting | None:
         poller = Poller(link, clock)
         if not link.set_baud(bridge.BAUD) or not (status := poller.await_status(within_s)):
             return None

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from robotrl.core.errors import InputError
-from robotrl.core.types import Array
+from robotrl.errors import InputError
+from robotrl.types import Array
 from robotrl_drivers.buses.bridge.codec import FRAME_S, PULSE_US
 from robotrl_drivers.calibration import Scale
 

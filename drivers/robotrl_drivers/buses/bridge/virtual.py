@@ -4,8 +4,8 @@ import math
 import struct
 from collections.abc import Callable
 
-from robotrl.core.spec import RobotModel
-from robotrl.core.state import State
+from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import State
 from robotrl_drivers.buses.bridge import codec as bridge
 from robotrl_drivers.buses.bridge.codec import BridgeCodec, Power
 from robotrl_drivers.virtual.device import Answer, Damage, Device, Drive, Mounts, Quirks

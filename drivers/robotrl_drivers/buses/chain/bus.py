@@ -7,7 +7,7 @@ Writes are checked by reading back.
 from collections import Counter
 from collections.abc import Mapping
 
-from robotrl.core.link import Clock, Link
+from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl_drivers.buses.chain.registers import Family
 from robotrl_drivers.buses.framing import Reply
 
@@ -17,7 +17,7 @@ _RETURN_DELAY_S = 0.0005
 
 
 class Bus:
-    def __init__(self, link: Link, family: Family, clock: Clock) -> None:
+    def __init__(self, link: SerialLink, family: Family, clock: Clock) -> None:
         self.link, self.family, self.clock = link, family, clock
         self.codec = family.codec
         self.doubled = Counter[int]()  # replies beyond one to a request, by ID

@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import RobotFault
-from robotrl.core.state import JOINT_CHANNELS
-from robotrl.core.types import Array
+from robotrl.errors import RobotFault
+from robotrl.robot.backend import Caps
+from robotrl.robot.state import JOINT_CHANNELS
+from robotrl.types import Array
 from robotrl_drivers.buses.base import BUSY_SHARE, Servos
 from robotrl_drivers.buses.chain.bus import ATTEMPTS, Bus
 from robotrl_drivers.buses.chain.registers import OVERLOADED, TICK_RAD, TURN, Family

@@ -3,9 +3,9 @@
 import statistics
 from dataclasses import dataclass
 
-from robotrl.core.errors import InputError
-from robotrl.core.servo import Servo
-from robotrl.core.spec import Command, RobotModel
+from robotrl.errors import InputError
+from robotrl.robot.servo import Servo
+from robotrl.robot.spec import Command, RobotModel
 from robotrl_drivers.buses.chain.bus import PATIENCE_S, Bus
 from robotrl_drivers.buses.chain.registers import TURN, Family
 from robotrl_drivers.buses.framing import BROADCAST, PING

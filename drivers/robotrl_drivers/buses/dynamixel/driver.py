@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.errors import RobotFault
-from robotrl.core.types import Array
+from robotrl.errors import RobotFault
+from robotrl.robot.backend import Caps
+from robotrl.types import Array
 from robotrl_drivers.buses.chain.driver import Chain
 from robotrl_drivers.buses.chain.registers import TICK_RAD, gain_counts
 from robotrl_drivers.buses.dynamixel.codec import ALERT

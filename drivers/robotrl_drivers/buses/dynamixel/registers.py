@@ -2,9 +2,9 @@
 
 import math
 
-from robotrl.core.catalogue import CATALOGUE
-from robotrl.core.servo import Servo
-from robotrl.core.spec import Command
+from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.servo import Servo
+from robotrl.robot.spec import Command
 from robotrl_drivers.buses.chain.registers import OVERHEATED, OVERLOADED, Family, Model, Register
 from robotrl_drivers.buses.dynamixel.codec import DynamixelCodec
 

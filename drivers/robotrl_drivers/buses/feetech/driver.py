@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.core.backend import Caps
-from robotrl.core.types import Array
+from robotrl.robot.backend import Caps
+from robotrl.types import Array
 from robotrl_drivers.buses.chain.driver import Chain
 from robotrl_drivers.buses.chain.registers import TICK_RAD, TURN
 from robotrl_drivers.buses.feetech.registers import FEETECH, FINE_SPEED, OVERCURRENT

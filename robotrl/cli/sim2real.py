@@ -1,0 +1,111 @@
+"""The commands that take a policy from simulation to the robot."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import robotrl
+from robotrl.cli.arguments import AsJson, MaybePort, Port, Run, Settings, Wiring, Yes, overrides
+from robotrl.cli.output import command
+from robotrl.cli.runs import give_verdict
+from robotrl.errors import InputError
+
+
+def identify(
+    files: Annotated[
+        list[str], Argument(metavar="CONFIG | LOG...", help="A config with --port, or bench logs.")
+    ],
+    port: MaybePort = None,
+    test: Annotated[
+        list[Path] | None, Option(help="A log to test on, and not to fit. May be repeated.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="With --port, the new config. Default: CONFIG.identified.yaml.")
+    ] = None,
+    yes: Yes = False,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit the simulator to the robot, or the servo model to bench logs in BAM's format."""
+    with command(as_json) as output:
+        import yaml  # slow to import, and `--help` does not need it
+
+        if (port and (len(files) > 1 or test)) or (
+            not port and (out or settings or files[0].endswith((".yaml", ".yml")))
+        ):
+            raise InputError("write `identify CONFIG --port PORT`, or `identify LOG... [--test LOG]...`")
+        if port:
+            found = robotrl.identify(files[0], port, out, yes=yes, overrides=overrides(settings))
+            lines = [
+                f"Error before the fit: {found['unfitted_mae_rad']:.4f} rad",
+                f"Next: robotrl train {shlex.quote(found['config'])}, or give that file to `transfer` as --config",
+            ]
+        else:
+            found = robotrl.identify_servo(files, test or ())
+            section = yaml.safe_dump({"simulation": found["simulation"]}, sort_keys=False).rstrip()
+            lines = [
+                f"Error on the fitted logs: {found['train_mae_rad']:.4f} rad",
+                "Add this to a config:",
+                section,
+            ]
+        error = found["test_mae_rad"]
+        output.give(
+            found,
+            "With one log, nothing is left to test on."
+            if error is None
+            else f"Error on held-out motion: {error:.4f} rad",
+            f"Not identified: {', '.join(found['unidentified'])}",
+            *lines,
+        )
+
+
+def transfer(
+    folder: Run,
+    port: Port,
+    out: Annotated[Path | None, Option(help="A new folder. Default: runs/NAME-transfer-N.")] = None,
+    trials: Annotated[
+        int, Option(help="Trials on the robot, the first included. The verdict's come on top.")
+    ] = 30,
+    searcher: Annotated[
+        str | None, Option(help="Go on from the policy with this searcher, and without the simulator.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Default: the run's own.")] = None,
+    yes: Yes = False,
+    config: Wiring = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Carry a simulated run to the robot, and adapt it there in a few trials."""
+    with command(as_json) as output:
+        with output.progress() as bar:
+            summary = robotrl.transfer(
+                folder,
+                port,
+                out,
+                trials=trials,
+                searcher=searcher,
+                seed=seed,
+                yes=yes,
+                config=config,
+                overrides=overrides(settings),
+                progress=bar,
+            )
+        give_verdict(output, summary)
+
+
+def export(
+    folder: Run,
+    out: Annotated[Path | None, Option(help="The folder for gait.csv and gait.h. Default: DIR.")] = None,
+    seconds: Annotated[float | None, Option(help="How long it runs. Default: as long as a trial.")] = None,
+    config: Annotated[Path | None, Option(help="Take the calibration and limits from this config.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write an open-loop policy as a joint table, and as a header that the bridge plays with no computer."""
+    with command(as_json) as output:
+        done = robotrl.export(folder, out, seconds=seconds, config=config)
+        lines = [f"Wrote {done['csv']}"]
+        if done["header"]:
+            lines += [f"Wrote {done['header']}. Flash it with: {done['flash']}"]
+        output.give(done, *lines, *done["notes"])

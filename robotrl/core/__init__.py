@@ -1,1 +1,0 @@
-"""Types and protocols that every other part shares."""

@@ -1,0 +1,164 @@
+"""A value policy, with the choices that its options ask for."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robotrl.config.schema import Part
+from robotrl.errors import InputError, suggest
+from robotrl.experiment.registry import POLICIES, find_part
+from robotrl.files import parse_json, read_limited
+from robotrl.policies.base import Policy
+from robotrl.policies.values.choices import Choices, Commands, JointMoves
+from robotrl.policies.values.policy import Values, refuse_beyond_memory
+from robotrl.policies.values.skills import Skills
+from robotrl.policies.values.subgoals import Subgoals, find_options
+from robotrl.robot.joint_signals import joint_signals
+from robotrl.robot.spec import RobotSpec
+from robotrl.store.folder import POLICY_FORMAT, RunFolder
+from robotrl.store.records import Tried
+from robotrl.tasks.base import Task
+from robotrl.tasks.external import ExternalEnv
+from robotrl.types import Array, Json
+
+_MAX_POLICY_BYTES, _MAX_SKILLS_BYTES = 20_000_000, 100_000_000
+_SKILL_S, _EFFORT_S = 0.5, 0.1
+_MOVE_SPEED = 0.5  # of the servo's free speed, on average
+
+
+def read_choices(task: Task, spec: RobotSpec, options: Any) -> Json:
+    """What a run must store, so that it needs neither the skills' files nor the explored run again."""
+    for name, (low, high) in options.ranges.items():
+        least, most = spec.commands.get(name, (low, high))
+        if low < least or high > most:
+            raise InputError(
+                f"keep this within the limits, {least:.3g} to {most:.3g}", f"policy.ranges.{name}"
+            )
+    files = {
+        name: Path(path, "policy.json") if Path(path).is_dir() else Path(path)
+        for name, path in options.skills.items()
+    }
+    if sum(path.stat().st_size for path in files.values() if path.is_file()) > _MAX_SKILLS_BYTES:
+        raise InputError(
+            f"these files come to over {_MAX_SKILLS_BYTES / 1e6:g} MB; name fewer", "policy.skills"
+        )
+    return {
+        "skills": {name: _read_skill(path, f"policy.skills.{name}") for name, path in files.items()},
+        "levels": _levels(spec),
+        "options": _found_options(task, spec, options) if options.subgoals else [],
+    }
+
+
+def value_policy(spec: RobotSpec, options: Any, files: Json, features: str, folder: Path) -> Values:
+    """`features` are the searcher's usual ones."""
+    for name in options.ranges.keys() - spec.commands.keys():
+        raise InputError(f"no such command; {suggest(name, spec.commands)}", f"policy.ranges.{name}")
+    if files["levels"] != _levels(spec):
+        raise InputError("this policy was learnt over other states; keep the task's size as it was", "task")
+    model, ranges = spec.model, dict(spec.commands) | options.ranges
+    moves_joints = model.command == "position" and not files["skills"]
+    usual_s = _SKILL_S if files["skills"] else _EFFORT_S
+    if moves_joints:
+        refuse_beyond_memory("table", options.levels, 2 * len(ranges))
+        strides = np.ptp(list(ranges.values()), axis=1) / (options.levels - 1)
+        usual_s = float((strides / model.figure("free_speed_rad_s")).max()) / _MOVE_SPEED + 0.1
+    tick = max(round((options.move_s or usual_s) / spec.period_s), 1)
+    choices: Choices
+    if moves_joints:
+        choices = JointMoves(spec, ranges, options.levels, tick)
+    else:
+        view = spec.view or joint_signals(spec, ("position", "velocity"))
+        if files["skills"]:
+            skills = {
+                name: _skill(spec, data, f"policy.skills.{name}", folder)
+                for name, data in files["skills"].items()
+            }
+            choices = Skills(spec, view, skills, tick)
+        else:
+            choices = (
+                Subgoals(spec, view, files["options"])
+                if files["options"]
+                else Commands(spec, view, ranges, tick)
+            )
+    features = options.features or ("table" if all(signal.levels for signal in choices.signals) else features)
+    # These are stored, so that other limits do not change what the weights mean.
+    return Values(
+        spec,
+        options.model_copy(update={"features": features, "ranges": ranges, "move_s": tick * spec.period_s}),
+        choices,
+    )
+
+
+def _levels(spec: RobotSpec) -> list[int]:
+    return [signal.levels for signal in spec.view.signals] if spec.view else []
+
+
+def _read_skill(path: Path, key: str) -> Json:
+    try:
+        data = parse_json(read_limited(path, _MAX_POLICY_BYTES).decode("utf-8-sig"))
+        if data["format"] > POLICY_FORMAT:
+            raise InputError(f"{path} has format {data['format']}; upgrade robotrl")
+        params = {name: float(value) for name, value in data["params"].items()}
+        return {
+            "policy": Part.model_validate(data["policy"]).model_dump(),
+            "files": data["files"],
+            "params": params,
+            "joints": list(data["joints"]),
+        }
+    except InputError as error:
+        raise InputError(error.message, key) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(
+            f"{path} is no policy that robotrl wrote; name a run's folder or its policy.json", key
+        ) from None
+
+
+def _skill(spec: RobotSpec, data: Json, key: str, folder: Path) -> tuple[Policy, Array]:
+    if data["joints"] != spec.model.names:
+        raise InputError(
+            f"this was learnt on another robot, whose joints are {', '.join(data['joints'])}", key
+        )
+    kind, options = find_part(key, Part(**data["policy"]), POLICIES, Policy, folder)
+    if issubclass(kind, Values):
+        policy: Policy = value_policy(spec, options, data["files"], "table", folder)
+    else:
+        policy = kind(spec, options, *[data["files"]] * (data["files"] is not None))
+    if policy.parameters.names != list(data["params"]):
+        raise InputError("its parameters do not fit this robot and task; learn it again here", key)
+    return policy, np.array(list(data["params"].values()))
+
+
+def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:
+    levels = _levels(spec)
+    if not (isinstance(task, ExternalEnv) and all(levels) and spec.model.command == "choice"):
+        raise InputError("subgoals need a game whose states and actions are both discrete", "policy.subgoals")
+    shape = math.prod(levels), len(spec.commands)
+    refuse_beyond_memory("table", *shape)
+    seen = (
+        _seen_in(RunFolder(Path(options.explored_in)), task, levels)
+        if options.explored_in
+        else task.chances()
+    )
+    if seen is None:
+        raise InputError(
+            "this game's moves are not known; name an earlier run of it in policy.explored_in",
+            "policy.subgoals",
+        )
+    return find_options(shape, *seen, options.subgoals)
+
+
+def _seen_in(run: RunFolder, game: ExternalEnv, levels: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    traces = [run.trace(record) for record in run.records() if isinstance(record, Tried) and record.traced]
+    fits = run.header.model.name == game.spec.model.name and all(
+        (trace.observations < levels).all() for trace in traces
+    )
+    if not (traces and fits):
+        raise InputError(f"{run.path} holds no trials of this game", "policy.explored_in")
+    states = [np.ravel_multi_index(tuple(trace.observations.astype(int).T), levels) for trace in traces]
+    pairs = [
+        at[:-1] * len(game.spec.commands) + trace.applied.argmax(axis=1)
+        for at, trace in zip(states, traces, strict=True)
+    ]
+    return np.concatenate(pairs), np.concatenate([at[1:] for at in states])

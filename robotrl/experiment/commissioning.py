@@ -1,0 +1,200 @@
+"""Join the drivers' commissioning to a config: scan, set up, calibrate and stop."""
+
+import itertools
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from robotrl.config.schema import Config
+from robotrl.errors import InputError, RobotFault, suggest
+from robotrl.experiment.hardware import Hardware, Port, connect, wiring
+from robotrl.files import write_whole
+from robotrl.operator import Operator
+from robotrl.policies.demonstration import Demonstration
+from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.robot.state import Layout
+from robotrl.rollout.hardware_executor import Consent
+from robotrl.safety.limits import SENSORS, LimitsSection, derive_limits
+from robotrl.safety.robot import SafeRobot
+from robotrl.types import Array, Json
+from robotrl_drivers.backend import SerialBackend
+from robotrl_drivers.buses.chain.bus import Bus
+from robotrl_drivers.buses.chain.driver import Chain
+from robotrl_drivers.buses.chain.registers import Family
+from robotrl_drivers.calibration import Calibration, JointCalibration, Keep, Scale, read_calibration
+from robotrl_drivers.commissioning import scan, stop
+from robotrl_drivers.commissioning.calibrate import calibrate_by_hand
+from robotrl_drivers.commissioning.jog import calibrate_by_jogging, uncalibrated
+from robotrl_drivers.commissioning.poses import reference_pose
+from robotrl_drivers.commissioning.setup import Setup
+from robotrl_drivers.port import ANY_BAUD, usb_ports
+from robotrl_drivers.sensors.markers import marker_sheets
+
+__all__ = ["Commissioning", "marker_sheets", "reference_pose", "scan_ports", "stop_port"]
+
+_JOG_RAD_S = 1.0
+_MOVED_RAD = 0.02
+_MARGIN_S = 0.15
+
+
+def scan_ports(port: Port | None) -> Json:
+    """One port, or every USB serial port."""
+    found = scan.Scan()
+    ports = [port] if port else usb_ports()
+    for each in ports:
+        try:
+            connection = connect(each)
+            with closing(connection.open(connection.port, ANY_BAUD)) as link:
+                scan.scan(link, connection.clock, found)
+        except (InputError, RobotFault) as error:
+            if port:
+                raise
+            found.diagnoses.append(str(error))
+    if not ports:
+        found.diagnoses.append(
+            "there is no USB serial port. Plug the adapter in, or name its port with --port"
+        )
+    return asdict(found)
+
+
+def stop_port(port: Port) -> Json:
+    return stop.stop(connect(port))
+
+
+def _set_aside(path: Path) -> Path:
+    """Copy a calibration to `.old`, `.old2` or so on: never over a copy that has a joint which it lacks."""
+
+    def joints(file: Path) -> set[str]:
+        try:
+            return set(read_calibration(file).joints)
+        except InputError:
+            return set()
+
+    copies = (path.with_name(f"{path.name}.old{n if n > 1 else ''}") for n in itertools.count(1))
+    copy = next(copy for copy in copies if joints(copy) <= joints(path))
+    write_whole(copy, path.read_bytes())
+    return copy
+
+
+class Commissioning:
+    def __init__(self, config: Config, model: RobotModel, port: Port, joints: Collection[str]) -> None:
+        """It works on the named joints, or on all if none is named."""
+        self._config, self.model, self._connection = config, model, connect(port)
+        driver, self._baud, self._ids = wiring(config.hardware, model)
+        self._family = driver.FAMILY if issubclass(driver, Chain) else None
+        for name in joints:
+            if name not in model.names:
+                raise InputError(f"--joint {name}: no such joint; {suggest(name, model.names)}")
+        self._names = [name for name in model.names if name in joints or not joints]
+
+    def setup(self, operator: Operator) -> list[Json]:
+        if not self._family:
+            operator.say(
+                "Hobby servos store no settings: plug each into its channel, and run `robotrl calibrate`."
+            )
+            return []
+        with self._bus(self._family) as bus:
+            return Setup(bus, self.model, operator).run({name: self._ids[name] for name in self._names})
+
+    def calibrate(self, path: Path, consent: Consent) -> Calibration:
+        """Each joint is saved as it is done. Those still to do are left out, since their horns may have moved."""
+        servo, left = self.model.joints[0].servo.name, list(self._names)
+        calibration = Calibration(robot=path.name.split(".")[0], servo=servo, joints={})
+        worth_keeping = path.exists()
+        if len(left) < len(self._ids) and path.exists():
+            calibration = read_calibration(path)
+            # Adding to a file loses nothing, and must not displace the whole one that it is to replace.
+            worth_keeping = not calibration.joints.keys().isdisjoint(left)
+            for name in left:
+                calibration.joints.pop(name, None)
+
+        def keep(name: str, joint: JointCalibration | None) -> None:
+            if worth_keeping and left == self._names:
+                consent.operator.say(f"The earlier calibration is kept as {_set_aside(path)}")
+            if joint:
+                calibration.joints[name] = joint
+            calibration.save(path)
+            left.remove(name)
+
+        try:
+            if self._family:
+                with self._bus(self._family) as bus:
+                    ids = list(self._ids.values())
+                    calibrate_by_hand(bus, self.model, ids, self._names, consent.operator, keep)
+            else:
+                self._jog(consent, keep)
+        except BaseException as error:
+            if left and left != self._names:
+                rest = shlex.join(word for name in left for word in ("--joint", name))
+                error.add_note(f"The finished joints are saved. Go on by adding: {rest}")
+            raise
+        return calibration
+
+    def teach(self, seconds: float, operator: Operator) -> Demonstration:
+        """Record the limp robot being moved by hand, without the stillness before and after."""
+        if not self._family:
+            raise InputError(
+                "hobby servos report no position, so they cannot be taught by hand", "robot.servo"
+            )
+        bare = self._config.hardware.model_copy(update={"sensors": ()})
+        hardware = Hardware(self._config.model_copy(update={"hardware": bare}), self.model)
+        limits = derive_limits(self._config.limits, hardware.spec, SENSORS, hardware.scale.ranges)
+        with SafeRobot(hardware.open(self._connection, operator), limits, operator) as robot:
+            operator.ask(
+                f"Hold the limp robot at the motion's start. Press Enter, and move it within {seconds:g} s."
+            )
+            states = [robot.idle() for _ in range(round(seconds / hardware.spec.period_s))]
+        whole = [state for state in states if np.isfinite(state["position"]).all()]
+        times, angles = np.array([s.time_s for s in whole]), np.array([s["position"] for s in whole])
+        if (
+            not whole
+            or np.diff([states[0].time_s, *times, states[-1].time_s]).max() > limits.settings.max_stale_s
+        ):
+            raise RobotFault("stale: a servo fell silent during the recording. Check its cable and power")
+        begun, ending = (
+            np.flatnonzero(abs(angles - angles[end]).max(axis=1) > _MOVED_RAD) for end in (0, -1)
+        )
+        if not begun.size or not ending.size:
+            raise InputError("nothing moved during the recording; try again")
+        kept = (times >= times[begun[0]] - _MARGIN_S) & (times <= times[ending[-1]] + _MARGIN_S)
+        shown = Demonstration(times[kept] - times[kept][0], angles[kept])
+        try:
+            shown.refuse_beyond(self.model.names, limits.low_rad, limits.high_rad, limits.speed_rad_s)
+        except InputError as error:
+            operator.say(f"Warning: as it is, `train` will refuse it: {error.message}")
+        return shown
+
+    @contextmanager
+    def _bus(self, family: Family) -> Iterator[Bus]:
+        with closing(self._connection.open(self._connection.port, self._baud)) as link:
+            yield Bus(link, family, self._connection.clock)
+
+    def _jog(self, consent: Consent, keep: Keep) -> None:
+        # Only the servos being calibrated get pulses, as if they were the whole robot, centred at zero.
+        guesses = {name: uncalibrated(self._ids[name]) for name in self._names}
+        joints = tuple(
+            replace(joint, range_rad=guesses[joint.name].range_rad, home_rad=0.0, rest_rad=0.0)
+            for joint in self.model.joints
+            if joint.name in guesses
+        )
+        spec = RobotSpec(replace(self.model, joints=joints), 0.02, Layout({}))
+        scale = Scale(Calibration(robot="", servo="", joints=guesses), spec.model)
+        limits = derive_limits(LimitsSection(max_speed_rad_s=_JOG_RAD_S), spec, SENSORS)
+        backend = SerialBackend(spec, self._config.hardware, scale, [], self._connection, consent.operator)
+        with SafeRobot(backend, limits, consent.operator) as robot:
+
+            def move(pose: Array) -> Array:
+                with robot.powered(park_at=pose):
+                    robot.home(pose)
+                return robot.applied
+
+            consent.require(
+                "Each servo will jump to the middle of its travel. Is the robot held up, with room for that?"
+            )
+            move(np.zeros(len(joints)))
+            ids = {name: self._ids[name] for name in self._names}
+            calibrate_by_jogging(move, self.model, ids, consent.operator, keep)

@@ -1,0 +1,109 @@
+"""A virtual robot for a config, and the files that make it ready to train on."""
+
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from pathlib import Path
+
+import yaml
+
+from robotrl.config.schema import Config
+from robotrl.errors import InputError, suggest
+from robotrl.experiment.hardware import wiring
+from robotrl.files import write_whole
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Json
+from robotrl_drivers.guardian.gate import private_folder
+from robotrl_drivers.virtual import board
+from robotrl_drivers.virtual.device import Quirks
+from robotrl_drivers.virtual.faults import inject
+from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
+from robotrl_drivers.virtual.robot import VirtualRobot
+from robotrl_drivers.virtual.terminal import Terminals
+from robotrl_sim.one_plant import OnePlant
+
+__all__ = ["Emulation", "private_folder"]
+
+
+class Emulation:
+    """`port` and `config` are what `train` needs."""
+
+    def __init__(
+        self,
+        config: Config,
+        told: Config,
+        model: RobotModel,
+        folder: Path,
+        quirks: Collection[str],
+        in_process: bool,
+    ) -> None:
+        """The robot is as `config` says. The config that is written for it says what `told` does."""
+        _, baud, _ = wiring(config.hardware.model_copy(update={"ids": {}}), model)
+        plant = OnePlant(model, config.simulation, 1 / config.robot.control_hz)
+        self.robot = VirtualRobot(model, plant, baud, _flipped(quirks), config.search.seed)
+        self._terminals = terminals = None if in_process else Terminals(self.robot)
+        self.port = terminals.port if terminals else VirtualConnection(self.robot)
+        self.config = folder / "virtual.yaml"
+        self.robot.calibration.save(folder / "virtual.calibration.json")
+        # Configs made from this one must still find the sensor after a restart, on another terminal.
+        self._sensor = folder / "virtual.sensor"
+        if terminals:
+            self._sensor.unlink(missing_ok=True)
+            self._sensor.symlink_to(terminals.board_port)
+        data = told.model_dump(mode="json", exclude_unset=True)
+        board_port = str(self._sensor) if terminals else BOARD_PORT
+        data["hardware"] = _hardware(self.robot, config.hardware.baud, board_port)
+        if not config.simulation.sensor_noise and "tilt" in plant.layout:
+            data["hardware"]["sensors"][0]["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
+        text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+        write_whole(self.config, f"# Written anew whenever this virtual robot starts.\n{text}".encode())
+
+    def inject(self, fault: str) -> None:
+        """Apply a fault, written NAME[:ID][=VALUE][@SECONDS]."""
+        inject(self.robot, fault)
+
+    def serve(self, console: int | None = None, say: Callable[[str], None] = print) -> None:
+        """Answer on the pseudo-terminal until interrupted. Faults may be typed on the `console` descriptor."""
+
+        def obey(line: str) -> None:
+            try:
+                self.inject(line)
+                say(f"Done: {line.strip()}")
+            except InputError as error:
+                say(str(error))
+
+        if not self._terminals:
+            raise InputError("a virtual robot in this process needs no serving; pass its `port` to `train`")
+        self._terminals.serve(console, obey)
+
+    def close(self) -> None:
+        if self._terminals:
+            self._sensor.unlink(missing_ok=True)
+            self._terminals.close()
+        self.robot.plant.close()
+
+
+def _flipped(names: Collection[str]) -> Quirks:
+    usual = {field.name.replace("_", "-"): field for field in fields(Quirks)}
+    for name in names:
+        if name not in usual:
+            raise InputError(f"--quirk {name} is unknown; {suggest(name, usual)}")
+    return Quirks(**{usual[name].name: not usual[name].default for name in names})
+
+
+def _hardware(robot: VirtualRobot, baud: int, board_port: str) -> Json:
+    names = [name for channel, row in board.FIELDS.items() if channel in robot.plant.layout for name in row]
+    lines = {
+        "name": "lines",
+        "port": board_port,
+        "fields": names,
+        "before_trial": board.RESET_LINE,
+        "wait_s": 0,
+    }
+    return {
+        "ids": {name: joint.id for name, joint in robot.calibration.joints.items()},
+        "baud": baud,
+        "calibration": "virtual.calibration.json",
+        "sensors": [lines] * bool(names) + list(robot.device.SENSORS),
+        "reset": "rig" if names else "auto",
+        "waive": list(robot.device.WAIVED),
+    }

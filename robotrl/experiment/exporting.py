@@ -1,0 +1,62 @@
+"""An open-loop policy as files that need no robotrl."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from robotrl.errors import InputError, SafetyStop
+from robotrl.experiment.hardware import wiring
+from robotrl.experiment.robot_experiment import RobotExperiment
+from robotrl.files import as_text
+from robotrl.rollout.recording import record
+from robotrl.safety.limits import SENSORS, derive_limits
+from robotrl.types import Array
+from robotrl_drivers.buses.bridge.driver import BridgeServos
+from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
+from robotrl_drivers.buses.registry import BUSES
+from robotrl_drivers.calibration import Scale, load_calibration
+
+__all__ = ["exported", "flash_command"]
+
+
+def exported(experiment: RobotExperiment, params: Array) -> tuple[str, str | None, list[str]]:
+    """The CSV, the C header if there can be one, and what the user should know."""
+    model, spec, settings = experiment.model, experiment.spec, experiment.config.hardware
+    if needs := sorted(experiment.policy.needs):
+        raise InputError(
+            f"this is a feedback policy: it reads {', '.join(needs)}, so no table can stand for it"
+        )
+    if model.command != "position":
+        raise InputError("this robot is driven by effort, which is not safe without feedback")
+    scale, limits, notes = None, experiment.limits, []
+    if settings.calibration and Path(settings.calibration).exists():
+        scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model)[2]), model)
+        limits = derive_limits(limits.settings, spec, SENSORS, scale.ranges)
+    else:
+        notes.append(
+            f"The robot has no calibration in {settings.calibration or 'its config'}, so there are only angles. "
+            "Run `robotrl calibrate` for the rest."
+        )
+    try:
+        pause_s = 2 * model.toy.swing_s if model.toy else 0.0
+        angles = record(spec, limits, experiment.policy.controller(params), experiment.task.steps, pause_s)
+    except SafetyStop as stop:
+        raise InputError(f"the policy cannot be played ({stop})") from None
+    times = spec.period_s * np.arange(len(angles), dtype=np.float64)
+    bus = BUSES.get(model.joints[0].servo.bus)
+    hobby = bus and bus.driver is BridgeServos
+    units = ["rad", bus.driver.UNIT] if bus and scale else ["rad"]
+    counts = scale.counts(angles).astype(int).tolist() if scale else [[]] * len(angles)
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["time_s", *(as_text(f"{name}_{unit}") for unit in units for name in model.names)])
+    table.writerows(
+        [*row, *more]
+        for row, more in zip(np.column_stack([times, angles]).round(5).tolist(), counts, strict=True)
+    )
+    if not hobby:
+        notes.append("The bridge plays only hobby servos, so there is no C header.")
+    header = gait_header(model.names, times, angles, scale, limits.speed_rad_s) if scale and hobby else None
+    return text.getvalue(), header, notes

@@ -1,0 +1,87 @@
+"""Names in a config, and the classes that they stand for. Each is imported only when it is used."""
+
+import inspect
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from robotrl.config.schema import Part, validate
+from robotrl.errors import InputError, suggest
+
+SEARCHERS = {
+    "random": "robotrl.learn.policy_search.random_search:RandomSearch",
+    "hill-climb": "robotrl.learn.policy_search.hill_climb:HillClimb",
+    "finite-difference": "robotrl.learn.policy_search.finite_difference:FiniteDifference",
+    "kohl-stone": "robotrl.learn.policy_search.kohl_stone:KohlStone",
+    "cma-es": "robotrl.learn.policy_search.cma_es:CmaEs",
+    "bayes": "robotrl.learn.policy_search.bayes:Bayes",
+    "transfer": "robotrl.learn.sim2real.transfer:Transfer",
+    "power": "robotrl.learn.policy_search.power:Power",
+    "pi2": "robotrl.learn.policy_search.pi2:Pi2",
+    "reinforce": "robotrl.learn.policy_search.policy_gradient:Reinforce",
+    "natural-actor-critic": "robotrl.learn.policy_search.policy_gradient:NaturalActorCritic",
+    "pilco": "robotrl.learn.pilco.searcher:Pilco",
+    "q-learning": "robotrl.learn.values.q_learning:QLearning",
+    "sarsa": "robotrl.learn.values.sarsa:Sarsa",
+    "lspi": "robotrl.learn.values.least_squares:Lspi",
+    "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
+}
+POLICIES = {
+    "half-ellipse": "robotrl.policies.half_ellipse:HalfEllipse",
+    "periodic": "robotrl.policies.periodic:Periodic",
+    "linear": "robotrl.policies.linear:Linear",
+    "squashed-linear": "robotrl.policies.feedback:SquashedLinear",
+    "rbf": "robotrl.policies.feedback:Rbf",
+    "values": "robotrl.policies.values.policy:Values",
+    "dmp": "robotrl.policies.dmp:Dmp",
+    "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
+}
+TASKS = {
+    "walk": "robotrl.tasks.walk:Walk",
+    "rated": "robotrl.tasks.rated:Rated",
+    "ball-in-cup": "robotrl.tasks.ball_in_cup:BallInCup",
+    "swing-up": "robotrl.tasks.swing_up:SwingUp",
+    "turn": "robotrl.tasks.turn:Turn",
+    "navigate": "robotrl.tasks.navigate:Navigate",
+    "grid": "robotrl.tasks.grid:Grid",
+    "gymnasium": "robotrl.tasks.gymnasium_env:GymnasiumEnv",
+}
+SENSORS = {
+    "tape": "robotrl_drivers.sensors.typed:Tape",
+    "rating": "robotrl_drivers.sensors.typed:Rating",
+    "lines": "robotrl_drivers.sensors.lines:Lines",
+    "encoder": "robotrl_drivers.sensors.pins:Encoder",
+    "analogue": "robotrl_drivers.sensors.pins:Analogue",
+    "markers": "robotrl_drivers.sensors.markers:Markers",
+    "colour": "robotrl_drivers.sensors.colour:Colour",
+    "miss": "robotrl_drivers.sensors.typed:Miss",
+}
+
+
+def find_class(name: str, known: dict[str, str], base: type, key: str, folder: Path) -> Any:
+    """A shipped class, or a user's own as `module:Class`, whose module may lie in the config's folder."""
+    if name not in known:
+        if ":" not in name and "." not in name:
+            raise InputError(
+                f"{name} is unknown; {suggest(name, known)} (or name your own as module:Class)", key
+            )
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+    try:
+        found = pkgutil.resolve_name(known.get(name, name))
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"cannot import {name}: {error}. Put its module in {folder}, or install it", key
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{name} must be a subclass of robotrl.{base.__name__}", key)
+    if inspect.isabstract(found):
+        raise InputError(f"{name} must define {', '.join(sorted(vars(found)['__abstractmethods__']))}", key)
+    return found
+
+
+def find_part(section: str, part: Part, known: dict[str, str], base: type, folder: Path) -> tuple[Any, Any]:
+    """The class that a section names, and its options."""
+    kind = find_class(part.name, known, base, f"{section}.name", folder)
+    return kind, validate(kind.Options, part.model_extra, section, ("name",))

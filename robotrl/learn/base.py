@@ -1,0 +1,100 @@
+"""What every searcher offers.
+
+A run is resumed by replaying `ask` and `tell` from the journal. So a searcher must draw all of its
+randomness from the generator that `ask` is given, and depend on nothing but what it is told.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Protocol
+
+from pydantic import Field
+
+from robotrl.episode import Episode, Proposal
+from robotrl.options import Options as BaseOptions
+from robotrl.policies.base import Policy
+from robotrl.robot.observation import Goal, GoalRelabeller
+from robotrl.robot.spec import RobotSpec
+from robotrl.safety.envelope import Envelope
+from robotrl.types import Array, Json, Rng
+
+# A length in the unit cube: a share of each parameter's range.
+Step = Annotated[float, Field(gt=0, le=1)]
+MAX_BATCH = 1000
+
+
+class Simulator(Protocol):
+    """A model of the robot that a searcher may try proposals on, as often as it likes."""
+
+    def run(self, proposal: Proposal, rng: Rng) -> Episode: ...
+
+    def fit(self, episode: Episode) -> Json:
+        """The settings under which it best replays this trial of the robot."""
+
+    def given(self, settings: Json) -> "Simulator":
+        """One with the settings of a fit."""
+
+
+class Checkpoints:
+    """Where a searcher does work that is dear. This one stores and shows nothing."""
+
+    def kept(self, name: str, version: int, work: Callable[[], Json]) -> Json:
+        """The result of the work, which a resumed run takes from its journal. The name must be new each time."""
+        return work()
+
+    def thinking(self, what: str, share: float) -> None:
+        """Show that this share of some work is done."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a searcher may know in advance."""
+
+    spec: RobotSpec
+    policy: Policy
+    trials: int
+    steps: int = 1  # in a whole trial
+    least_reward: float = 0.0  # for a whole trial
+    simulator: Simulator | None = None  # for a searcher that `simulates`
+    goal: Goal | None = None
+    envelope: Envelope | None = None
+    desk: Checkpoints = field(default_factory=Checkpoints)
+    relabel: GoalRelabeller | None = None
+
+
+class Searcher(ABC):
+    """Subclasses raise InputError for a problem that does not suit."""
+
+    Options: ClassVar[type[BaseOptions]] = BaseOptions
+    needs: frozenset[str] = frozenset()  # the sensors that it reads
+    keeps_traces: ClassVar[bool] = False  # whether `tell` reads `Episode.trace`; if not, that is None
+    needs_step_rewards: ClassVar[bool] = False
+    simulates: ClassVar[bool] = False
+    policies: ClassVar[tuple[str, ...]] = ()  # the only ones that it can train, the usual one first
+
+    def __init__(self, problem: Problem, options: Any) -> None:
+        self.problem = problem
+        self.options = options
+        self.parameters = problem.policy.parameters
+        self.centre = self.parameters.to_cube(self.parameters.start)
+
+    @abstractmethod
+    def ask(self, rng: Rng) -> list[Proposal]:
+        """The next round's proposals. They may be run in parallel."""
+
+    @abstractmethod
+    def tell(self, episodes: Sequence[Episode]) -> None:
+        """Learn from the round's scored episodes, in order. The last round may have only its first few."""
+
+    def recommend(self) -> Array:
+        """The best estimate of good parameters, which is not the luckiest trial. By default, `centre`."""
+        return self.parameters.from_cube(self.centre)
+
+    def propose(self, points: Iterable[Array]) -> list[Proposal]:
+        """Proposals for points of the unit cube."""
+        return [Proposal(self.parameters.from_cube(point)) for point in points]
+
+    def points(self, episodes: Sequence[Episode]) -> list[Array]:
+        """Where in the unit cube the episodes were run."""
+        return [self.parameters.to_cube(episode.proposal.params) for episode in episodes]

@@ -1,0 +1,1 @@
+"""Searchers that improve a policy's parameters from trials, with no model."""

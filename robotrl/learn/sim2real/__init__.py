@@ -1,0 +1,1 @@
+"""Searchers that carry a policy from the simulator to the robot."""

@@ -1,0 +1,84 @@
+"""Carry a run from wherever its journal ends to its verdict."""
+
+import time
+from contextlib import nullcontext, suppress
+
+import numpy as np
+
+from robotrl.errors import InputError
+from robotrl.learn.base import Searcher
+from robotrl.learn.verdict import judge
+from robotrl.policies.parameters import Parameters
+from robotrl.rollout.executors import Executor
+from robotrl.rollout.progress import Progress
+from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.store.folder import RunWriter
+from robotrl.store.records import Estimate
+from robotrl.store.summary import Summary, summarise
+from robotrl.types import Array
+
+_SAVE_EVERY_S = 1.0
+
+
+def complete(
+    run: RunWriter, searcher: Searcher, executor: Executor, repeats: int, progress: Progress
+) -> Summary:
+    before = summarise(run)
+    run.save_config()
+    run.save_policy(before.values)
+    result = before.values if before.searched else _search(run, searcher, executor, before.rounds, progress)
+    if not before.verdict:
+        if picture := searcher.problem.policy.picture(result):
+            searcher.problem.desk.kept("picture", 1, lambda: picture)
+        progress.begin("verdict", 2 * repeats)
+        scheduler = TrialScheduler(run, "verdict", executor, progress.trial)
+        start = Parameters(run.header.parameters).start
+        run.append(judge(scheduler, start, result, repeats, searcher.problem.least_reward))
+    return summarise(run)
+
+
+def _search(
+    run: RunWriter, searcher: Searcher, executor: Executor, saved_rounds: int, progress: Progress
+) -> Array:
+    budget = searcher.problem.trials
+    progress.begin("search", budget)
+    scheduler = TrialScheduler(run, "search", executor, progress.trial, searcher.keeps_traces)
+    number, estimate, saved_s = 0, None, time.monotonic()
+    try:
+        while scheduler.spent < budget:
+            latest = _round(searcher, scheduler, number)
+            if number >= saved_rounds:
+                run.append(Estimate(round=number, trials=scheduler.spent, params=tuple(latest.tolist())))
+                estimate = latest
+                # The journal has it already. Rewriting the file for every quick round would be most of the work.
+                if time.monotonic() > saved_s + _SAVE_EVERY_S:
+                    run.save_policy(estimate)
+                    saved_s = time.monotonic()
+            number += 1
+    finally:
+        if estimate is not None:
+            with suppress(OSError) if scheduler.spent < budget else nullcontext():
+                run.save_policy(estimate)
+    return latest
+
+
+def _round(searcher: Searcher, scheduler: TrialScheduler, number: int) -> Array:
+    proposals = searcher.ask(np.random.default_rng(scheduler.seed(number)))
+    if not proposals:
+        raise InputError("the searcher proposed nothing; `ask` must give a proposal", "search.method")
+    for proposal in proposals:
+        _require_valid(proposal.params, searcher.parameters)
+    if trials := scheduler.score(number, proposals, searcher.problem.trials):
+        searcher.tell([trial.episode for trial in trials])
+    estimate = searcher.recommend()
+    _require_valid(estimate, searcher.parameters)
+    return estimate
+
+
+def _require_valid(params: Array, parameters: Parameters) -> None:
+    if np.shape(params) != parameters.start.shape or not np.all(
+        (parameters.low <= params) & (params <= parameters.high)
+    ):
+        raise InputError(
+            "the searcher gave parameters that are NaN, out of bounds or too few", "search.method"
+        )

@@ -1,0 +1,141 @@
+"""The config sections that backends read. docs/config.md describes each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
+
+from robotrl.options import Options
+
+_Share = Annotated[float, Field(ge=0, le=0.9)]
+_Offset = Annotated[float, Field(ge=-2, le=2)]
+_JointNoise = Annotated[float, Field(ge=0, le=1)]
+_BallNoise = Annotated[float, Field(ge=0, le=0.01)]
+
+
+class ServoFigures(Options):
+    """Figures that replace those of a Servo."""
+
+    stall_torque_nm: PositiveFloat | None = None
+    free_speed_rad_s: PositiveFloat | None = None
+    armature_kg_m2: PositiveFloat | None = None
+    coulomb_nm: NonNegativeFloat | None = None
+    viscous_nm_s: NonNegativeFloat | None = None
+    gain_per_rad: PositiveFloat | None = None
+    backlash_rad: NonNegativeFloat | None = None
+    acceleration_rad_s2: NonNegativeFloat | None = None
+    motor_friction: NonNegativeFloat | None = None
+    load_friction: NonNegativeFloat | None = None
+    stiction_nm: NonNegativeFloat | None = None
+    stiction_rad_s: PositiveFloat | None = None
+    motor_stiction: NonNegativeFloat | None = None
+    load_stiction: NonNegativeFloat | None = None
+    droop: NonNegativeFloat | None = None
+
+    def figures(self) -> dict[str, float]:
+        return self.model_dump(include=set(ServoFigures.model_fields), exclude_none=True)
+
+
+class ServoSection(ServoFigures):
+    """A catalogued servo, with any figure replaced; or just a strength and a speed."""
+
+    name: str | None = None
+
+
+class RobotSection(Options):
+    model: str | None = None
+    urdf: str | None = None
+    servo: str | ServoSection | None = None
+    control_hz: Annotated[float, Field(ge=5, le=500)] = 50.0
+
+    @field_validator("servo", mode="before")
+    @classmethod
+    def _one_form(cls, value: Any) -> Any:
+        # Choosing the form here keeps the union's other half out of error messages.
+        return value if value is None or isinstance(value, str) else ServoSection.model_validate(value)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.model is not None and self.urdf is not None:
+            raise ValueError("give either `model` (a shipped robot) or `urdf` (your own file), not both")
+        return self
+
+
+class SimulatedJoint(ServoFigures):
+    strength: Annotated[float, Field(ge=0.01, le=10)] = 1.0
+    offset_rad: Annotated[float, Field(ge=-0.5, le=0.5)] = 0.0
+
+
+class Spreads(Options):
+    """Half-widths. Those with no unit are shares."""
+
+    mass: _Share = 0.1
+    centre_m: Annotated[float, Field(ge=0, le=0.5)] = 0.01
+    friction: _Share = 0.3
+    strength: _Share = 0.15
+    voltage: _Share = 0.05
+    delay_s: Annotated[float, Field(ge=0, le=0.5)] = 0.01
+    offset_rad: Annotated[float, Field(ge=0, le=0.3)] = 0.02
+
+
+class SimulationSection(Options):
+    engine: Literal["pybullet", "mujoco"] = "pybullet"
+    substeps: Annotated[int, Field(ge=1, le=16)] = 1
+    supply_v: PositiveFloat | None = None
+    supply_sag: Annotated[float, Field(ge=0, le=0.9)] = 0.1
+    delay_s: Annotated[float, Field(ge=0, le=1)] = 0.01
+    temperature_c: Annotated[float, Field(ge=-20, le=150)] = 25.0
+    floor_friction: Annotated[float, Field(gt=0, le=10)] = 1.0
+    start_noise: Annotated[float, Field(ge=0, le=5)] = 1.0
+    ball_noise_m: tuple[_BallNoise, _BallNoise] = (0.005, 0.002)
+    start_speed_rad_s: Annotated[float, Field(ge=0, le=1)] = 0.0
+    joint_noise: tuple[_JointNoise, _JointNoise] = (0.0005, 0.02)
+    sensor_noise: Annotated[float, Field(ge=0, le=5)] = 1.0
+    servo: ServoFigures = ServoFigures()
+    joints: dict[str, SimulatedJoint] = Field(default_factory=dict)
+    mass_scale: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    centre_shift_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
+    payload_kg: Annotated[float, Field(ge=0, le=1000)] = 0.0
+    payload_at_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
+    randomise: Spreads | None = None
+
+    @field_validator("randomise", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any) -> Any:
+        if value is None or isinstance(value, dict | Spreads):
+            return value
+        return {} if TypeAdapter(bool).validate_python(value) else None
+
+
+class SensorEntry(Options):
+    """The sensor that it names checks its other keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+
+class HardwareSection(Options):
+    ids: dict[str, Annotated[int, Field(ge=0, le=252)]] = Field(default_factory=dict)
+    baud: Annotated[int, Field(gt=0)] = 1_000_000
+    calibration: str | None = None
+    sensors: tuple[SensorEntry, ...] = ()
+    reset: Literal["operator", "auto", "rig"] = "operator"
+    waive: tuple[str, ...] = ()
+
+    @field_validator("sensors", mode="before")
+    @classmethod
+    def _bare_names(cls, entries: Any) -> Any:
+        entries = [entries] if isinstance(entries, str | dict) else entries
+        return (
+            [{"name": e} if isinstance(e, str) else e for e in entries]
+            if isinstance(entries, list)
+            else entries
+        )

@@ -1,0 +1,117 @@
+"""What a robot is, whichever backend runs it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from robotrl.robot.ball_and_cup import BallAndCup
+from robotrl.robot.body import Body
+from robotrl.robot.observation import ObservationSpec
+from robotrl.robot.servo import Servo
+from robotrl.robot.state import Layout
+from robotrl.types import Array
+
+# The last two are a game's: an action in a box, or a preference for each of its choices.
+Command = Literal["position", "effort", "action", "choice"]
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A hinge of the body that a servo drives."""
+
+    name: str
+    servo: Servo
+    range_rad: tuple[float, float] | None  # None: it turns without end
+    home_rad: float  # the working pose, such as standing
+    rest_rad: float  # the pose from which releasing the servos drops nothing
+
+
+@dataclass(frozen=True)
+class RobotModel:
+    """The machine itself. A run stores it whole, so that it needs no URDF or mesh later."""
+
+    name: str
+    body: Body
+    joints: tuple[Joint, ...]
+    feet: tuple[int, ...]  # links whose contact with the floor is reported
+    reach_m: float  # the length of a limb
+    command: Command = "position"  # rad, or N·m at standstill
+    mount_m: float | None = None  # the height at which its base is bolted down; None if it stands free
+    toy: BallAndCup | None = None
+    passive: tuple[str, ...] = ()  # hinges with an encoder but no servo
+
+    @property
+    def names(self) -> list[str]:
+        return [joint.name for joint in self.joints]
+
+    @property
+    def home(self) -> Array:
+        return np.array([joint.home_rad for joint in self.joints])
+
+    @property
+    def rest(self) -> Array:
+        return np.array([joint.rest_rad for joint in self.joints])
+
+    @property
+    def ranges(self) -> Array:
+        """Row 0 is each joint's lowest angle, and row 1 its highest."""
+        return np.array([joint.range_rad or (-math.inf, math.inf) for joint in self.joints]).T.copy()
+
+    @property
+    def supply_v(self) -> float:
+        """The servos share one supply, so the lowest of their nominal voltages."""
+        return float(self.figure("nominal_v").min())
+
+    @property
+    def usual_travel_m(self) -> float:
+        """As far as it may go in a trial, unless the limits say."""
+        return round(20 * self.reach_m, 2)
+
+    @cached_property
+    def top_speed_m_s(self) -> float:
+        """No body outruns a straight limb that turns at twice its servo's free speed."""
+        return 2 * self.reach_m * float(self.figure("free_speed_rad_s").max())
+
+    @cached_property
+    def inertia(self) -> Array:
+        """What each servo must speed up, its own rotor included, in kg·m²."""
+        return self.figure("armature_kg_m2") + [self.body.carried_inertia(name) for name in self.names]
+
+    def slides(self, name: str) -> bool:
+        return any(hinge.slides and hinge.name == name for hinge in self.body.hinges.values())
+
+    def unit(self, name: str) -> str:
+        """Of a joint's position."""
+        return "m" if self.slides(name) else "rad"
+
+    def figure(self, name: str) -> Array:
+        """One of the servos' figures, joint by joint."""
+        return np.array([getattr(joint.servo, name) for joint in self.joints], dtype=float)
+
+    def angles(self, pose: Array) -> dict[str, float]:
+        return dict(zip(self.names, pose.tolist(), strict=True))
+
+    def named(self, poses: Array) -> dict[str, Array]:
+        """Each joint's angles in many poses."""
+        return dict(zip(self.names, poses.T, strict=True))
+
+
+@dataclass(frozen=True)
+class RobotSpec:
+    """A model as one backend offers it."""
+
+    model: RobotModel
+    period_s: float
+    layout: Layout
+    measures: frozenset[str] = frozenset()  # figures taken once after a trial, such as distance_m
+    # These two are set for the policy, from the limits and the task.
+    commands: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # each one's range
+    view: ObservationSpec | None = None
+
+    @property
+    def sensors(self) -> frozenset[str]:
+        return self.measures.union(self.layout.sizes)

@@ -1,0 +1,101 @@
+"""Trials on a real robot. Its first motion needs the operator's consent, and is a small one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robotrl.episode import Episode
+from robotrl.errors import InputError, RobotFault, SafetyStop
+from robotrl.operator import NobodyThere, Operator
+from robotrl.policies.base import Controller
+from robotrl.policies.excitation import Excitation
+from robotrl.robot.state import State
+from robotrl.rollout.executors import Job, LocalExecutor
+from robotrl.rollout.loop import RobotRollout, move
+from robotrl.types import Array
+
+FIRST_SHARE = 0.3
+_FIRST_S = 2.0
+_SWAY = 0.7  # of the motion that `identify` makes
+_SUPPLY_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Consent:
+    """Who agrees to motion: the operator when asked, or the caller in advance."""
+
+    operator: Operator
+    given: bool
+
+    def require(self, question: str) -> None:
+        try:
+            agreed = self.given or self.operator.ask(f"{question} [y/N]").lower() in ("y", "yes")
+        except NobodyThere:
+            raise InputError("motion needs a confirmation: run this in a terminal, or give --yes") from None
+        if not agreed:
+            raise InputError("not confirmed, so the robot stays released. Answer y, or give --yes")
+
+
+class HardwareExecutor(LocalExecutor):
+    def __init__(
+        self, rollout: RobotRollout, consent: Consent, first: Array, learnt_at_v: float | None
+    ) -> None:
+        """`first` are the parameters of the first motion. `learnt_at_v` is the supply that they come from."""
+        super().__init__(rollout)
+        self._robot = robot = rollout.robot
+        self._consent, self._confirmed = consent, False
+        self._first: Array | None = first
+        state = robot.inspect()
+        if "voltage" in state.layout:
+            self.supply_v = volts = round(float(np.median(state["voltage"])), 2)
+            if learnt_at_v and abs(volts / learnt_at_v - 1) > _SUPPLY_TOLERANCE:
+                consent.operator.say(
+                    f"Warning: this policy was learnt at a voltage of {learnt_at_v:.1f} V, and the supply gives "
+                    f"{volts:.1f} V. The servos will be {'faster' if volts > learnt_at_v else 'slower'}."
+                )
+
+    def confirm(self) -> None:
+        self._consent.require(
+            f"The robot will move, first at {FIRST_SHARE:.0%} of its motion. Is it clear, and its power switch at hand?"
+        )
+        self._confirmed = True
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
+        self.prepare()
+        for episode in super().run(jobs):
+            yield episode
+            # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
+            self._robot.raise_if_faulted()
+
+    def prepare(self) -> None:
+        if not self._confirmed:
+            self.confirm()
+        if self._first is not None:
+            self._move_a_little(self._first)
+            self._consent.require("Did each joint move as it should, so that the trials may begin?")
+            self._first = None
+
+    def _move_a_little(self, params: Array) -> None:
+        robot, controller = self._robot, self._rollout.policy.controller(params)
+        period_s = robot.spec.period_s
+        still = controller.start * (robot.spec.model.command == "position")
+        # A feedback policy may begin by doing nothing, which would show the operator nothing.
+        size = _SWAY * bool(self._rollout.policy.needs)
+        sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
+        centre = sway.start * (robot.spec.model.command == "position")
+
+        def act(time_s: float, state: State) -> Array:
+            own, swayed = controller.act(time_s, state), sway.act(time_s, state)
+            return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
+
+        try:
+            move(
+                robot,
+                Controller(controller.start, act),
+                min(round(_FIRST_S / period_s), self._rollout.task.steps),
+            )
+        except SafetyStop as stop:
+            raise RobotFault(
+                f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"
+            ) from None

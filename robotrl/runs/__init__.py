@@ -1,1 +1,0 @@
-"""Run trials, journal them, and judge the result."""

@@ -1,1 +1,0 @@
-"""Searchers: they get Episodes, never a robot."""

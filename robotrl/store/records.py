@@ -1,0 +1,186 @@
+"""The records of a journal. docs/formats.md describes them; a change that old ones fail needs a migration."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
+
+from robotrl.episode import Ending, Episode, Proposal, Trace
+from robotrl.policies.parameters import Parameter
+from robotrl.robot.spec import RobotModel
+from robotrl.types import Json
+
+FORMAT = 1
+Phase = Literal["search", "verdict", "eval"]
+_LONG = Field(fail_fast=True)  # an error for every item would take gigabytes
+_LOOKED_UP: dict[str, set[str]] = {
+    "robot": {"urdf"},
+    "task": {"name"},
+    "policy": {"name"},
+    "limits": set(),
+    "search": {"method", "trials", "seed"},
+    "simulation": set(),
+    "hardware": {"calibration"},
+}
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Measurement(Stored):
+    """A mean over fresh trials, with its 95 % interval."""
+
+    mean: float
+    low: float
+    high: float
+    trials: int
+    safety_stops: int
+    success_rate: float | None
+    rms_current_a: float | None
+
+    def describe(self, unit: str) -> str:
+        text = f"{self.mean:.3g} {unit} ({self.low:.3g} to {self.high:.3g}, {self.trials} trials)"
+        if self.success_rate is not None:
+            text += f", {self.success_rate:.0%} success"
+        return text + (f", {self.safety_stops} stopped" if self.safety_stops else "")
+
+
+class Origin(Stored):
+    """The simulated run that a run on the robot started from."""
+
+    folder: str
+    ran_on: str
+    simulated: Measurement
+
+
+class Header(Stored):
+    type: Literal["run"] = "run"
+    format: int = FORMAT
+    name: str
+    config: Json
+    config_file: str  # where the robot's hardware and limits are read afresh
+    config_from_run: str = ""  # the same file from the run's folder, for when the two are moved together
+    files_from_run: dict[str, str] = Field(default_factory=dict)  # likewise the calibration and the URDF
+    overridden: tuple[str, ...]  # the keys that were set on top of that file
+    model: RobotModel
+    policy_files: Json | None  # what the policy read, such as its demonstration
+    twin_limits: Json  # the limits of any simulator that the searcher uses, with the calibrated ranges
+    parameters: Annotated[tuple[Parameter, ...], _LONG]
+    unit: str
+    ran_on: str
+    on_port: bool
+    supply_v: float | None  # as measured before the first trial, or as simulated
+    notes: tuple[str, ...]
+    versions: dict[str, str]
+    origin: Origin | None = None
+
+    @field_validator("config")
+    @classmethod
+    def _whole(cls, config: Json) -> Json:
+        """Opening a run looks these up without building it."""
+        for section, keys in _LOOKED_UP.items():
+            if not isinstance(config.get(section), dict) or keys - config[section].keys():
+                raise ValueError(f"{section} is incomplete")
+        return config
+
+
+class Proposed(Stored):
+    params: Annotated[tuple[float, ...], _LONG]
+    noise_std: float = 0.0
+    smooth_s: float = 0.0
+    explore: float = 0.0
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> "Proposed":
+        return cls(**vars(proposal) | {"params": proposal.params.tolist()})
+
+    def proposal(self) -> Proposal:
+        return Proposal(np.array(self.params), self.noise_std, self.smooth_s, self.explore)
+
+
+class Asked(Stored):
+    """A round's proposals, written before the robot moves."""
+
+    type: Literal["proposals"] = "proposals"
+    phase: Phase
+    round: int
+    proposals: Annotated[tuple[Proposed, ...], _LONG]
+
+
+class Tried(Stored):
+    """One rollout, written after the robot has stopped."""
+
+    type: Literal["result"] = "result"
+    phase: Phase
+    round: int
+    slot: int
+    attempt: int
+    ending: Ending
+    score: float | None
+    success: bool | None
+    limit: str | None
+    detail: str
+    measures: dict[str, float]
+    rms_current_a: float | None  # of the servo that worked hardest
+    terminal: bool = False
+    seconds: float  # from the start of the trial to its end
+    traced: bool  # whether its trajectory is stored
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.phase}-{self.round:05d}-{self.slot:03d}-{self.attempt}.npz"
+
+    def episode(self, proposal: Proposal, trace: Trace | None = None) -> Episode:
+        return Episode(
+            proposal,
+            self.ending,
+            self.score,
+            self.success,
+            self.limit,
+            self.detail,
+            self.measures,
+            trace,
+            self.terminal,
+        )
+
+
+class Estimate(Stored):
+    """The searcher's recommendation after a round."""
+
+    type: Literal["estimate"] = "estimate"
+    round: int
+    trials: int
+    params: Annotated[tuple[float, ...], _LONG]
+
+
+class Checkpoint(Stored):
+    """The result of a searcher's dear work."""
+
+    type: Literal["checkpoint"] = "checkpoint"
+    name: str
+    version: int
+    data: Json
+
+
+class Verdict(Stored):
+    type: Literal["verdict"] = "verdict"
+    outcome: Literal["gain", "no clear gain", "loss"]
+    baseline: Measurement
+    result: Measurement
+    gain: float
+    gain_low: float
+    gain_high: float
+
+
+class Evaluation(Stored):
+    type: Literal["evaluation"] = "evaluation"
+    round: int
+    ran_on: str
+    changes: dict[str, str]
+    unit: str | None = None  # of the task as changed; the first release left it out
+    result: Measurement
+
+
+Record = Header | Asked | Tried | Estimate | Checkpoint | Verdict | Evaluation
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

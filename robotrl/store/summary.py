@@ -1,0 +1,132 @@
+"""What a journal comes to, whether or not the run has finished."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from robotrl.episode import Ending
+from robotrl.store.folder import RunFolder
+from robotrl.store.records import Asked, Estimate, Evaluation, Header, Measurement, Tried, Verdict
+from robotrl.types import Array, Json
+
+
+def describe_files(read: Json) -> str:
+    config = f"the config {read['config']}" if read["config"] else "the config stored in the run"
+    calibration = f"the calibration {read['calibration']}" if read["calibration"] else "no calibration"
+    return f"Read {config} and {calibration}"
+
+
+@dataclass
+class Summary:
+    folder: Path
+    header: Header
+    values: Array  # the newest estimate, or the start
+    rounds: int = 0
+    trials: int = 0
+    safety_stops: int = 0
+    experience_s: float = 0.0  # the time that the search's trials ran for
+    searched: bool = False
+    verdict: Verdict | None = None
+    evaluation_rounds: int = 0
+    evaluations: list[Evaluation] = field(default_factory=list)  # of the policy in `values`
+    outdated: list[tuple[int, Evaluation]] = field(default_factory=list)  # of the policy after so many trials
+    read: Json | None = None  # the config and the calibration, from a command that moved a real robot
+
+    @property
+    def params(self) -> dict[str, float]:
+        return {
+            item.name: value for item, value in zip(self.header.parameters, self.values.tolist(), strict=True)
+        }
+
+    @property
+    def unit(self) -> str:
+        return self.header.unit
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def sides(self) -> list[tuple[str, Measurement]]:
+        """What was measured, with its label."""
+        origin, verdict = self.header.origin, self.verdict
+        labels = ("Zero-shot", "Adapted") if origin else ("Start", "Result")
+        measured = list(zip(labels, (verdict.baseline, verdict.result), strict=True)) if verdict else []
+        return [("Simulated", origin.simulated), *measured] if origin else measured
+
+    def as_json(self) -> Json:
+        verdict, origin = self.verdict, self.header.origin
+        return {
+            "folder": str(self.folder),
+            "report": str(self.report),
+            "ran_on": self.header.ran_on,
+            "trials": self.trials,
+            "safety_stops": self.safety_stops,
+            "experience_s": round(self.experience_s, 3),
+            "params": self.params,
+            "unit": self.unit,
+            "verdict": verdict and verdict.outcome,
+            "baseline": verdict and verdict.baseline.model_dump(exclude_none=True),
+            "result": verdict and verdict.result.model_dump(exclude_none=True),
+            "gain": verdict and {"mean": verdict.gain, "low": verdict.gain_low, "high": verdict.gain_high},
+            **({"simulated": origin.simulated.model_dump(exclude_none=True)} if origin else {}),
+            **({"read": self.read} if self.read else {}),
+            "warnings": self.warnings(),
+        }
+
+    def headline(self) -> str:
+        if not (verdict := self.verdict):
+            return f"Unfinished after {self.trials} trials: no verdict yet"
+        words = {"gain": "Clear gain", "no clear gain": "No clear gain", "loss": "Worse than the start"}
+        interval = f"95 % interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
+        return f"{words[verdict.outcome]}: {verdict.gain:+.3g} {self.unit} ({interval})"
+
+    def warnings(self) -> list[str]:
+        """What a user should know before running the result for long."""
+        if not self.verdict:
+            return []
+        result, found = self.verdict.result, []
+        if result.safety_stops:
+            found.append(
+                f"The result reached a safety limit in {result.safety_stops} of {result.trials} trials."
+            )
+        rating = float(self.header.model.figure("continuous_current_a").max(initial=0.0))
+        if result.rms_current_a and result.rms_current_a > rating:
+            found.append(
+                f"Its busiest servo draws {result.rms_current_a:.2f} A RMS, above the continuous rating of "
+                f"{rating:.2f} A: run it in bursts."
+            )
+        return found
+
+
+def summarise(run: RunFolder) -> Summary:
+    summary = Summary(run.path, run.header, np.array([item.start for item in run.header.parameters]))
+    evaluated: list[tuple[Array, int, Evaluation]] = []
+    for record in run.records():
+        if isinstance(record, Tried) and record.phase == "search":
+            summary.trials += 1
+            summary.experience_s += record.seconds
+            summary.safety_stops += record.ending is Ending.STOPPED
+        elif isinstance(record, Estimate):
+            summary.values, summary.rounds = np.array(record.params), record.round + 1
+            summary.searched = record.trials >= run.header.config["search"]["trials"]
+        elif isinstance(record, Verdict):
+            summary.verdict = record
+        elif isinstance(record, Asked) and record.phase == "eval":
+            summary.evaluation_rounds = record.round + 1
+        elif isinstance(record, Evaluation):
+            evaluated.append((summary.values, summary.trials, _with_unit(record, run.header)))
+    for values, trials, evaluation in evaluated:
+        if np.array_equal(values, summary.values):
+            summary.evaluations.append(evaluation)
+        else:
+            summary.outdated.append((trials, evaluation))
+    return summary
+
+
+def _with_unit(evaluation: Evaluation, header: Header) -> Evaluation:
+    """Where another task's unit was not stored, none is shown."""
+    if evaluation.unit is not None:
+        return evaluation
+    other = any(key in ("task", "task.name") or key.startswith("task.reward") for key in evaluation.changes)
+    return evaluation.model_copy(update={"unit": "" if other else header.unit})

@@ -1,0 +1,1 @@
+"""System identification: fit the simulator to a servo's bench logs, or to a whole robot."""

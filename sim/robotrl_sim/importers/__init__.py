@@ -1,0 +1,1 @@
+"""Users' robot files, read into a RobotModel."""

@@ -1,0 +1,118 @@
+"""A URDF file as XML, with errors that name the line."""
+
+import math
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import numpy as np
+
+from robotrl.errors import InputError
+from robotrl.files import read_limited
+from robotrl.robot.body import from_rpy
+from robotrl.types import Array
+
+MAX_BYTES = 5_000_000
+MAX_DEPTH = 50
+MAX_SHAPES = 1000
+MAX_ELEMENTS = 200_000
+_XACRO = "this is a xacro template; expand it first: xacro FILE > robot.urdf"
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.doubtful: list[str] = []  # where an rpy could be either radians or degrees
+        self._lines: dict[Element, int] = {}
+        self.root = self._parse(read_limited(path, MAX_BYTES))
+        if self.root.tag != "robot":
+            raise self.error(self.root, f"a URDF starts with <robot>, not <{self.root.tag}>")
+        for node in self.root:
+            if node.tag.startswith("xacro:"):
+                raise self.error(node, _XACRO)
+        for tag in ("collision", "visual"):
+            if beyond := self.root.findall(f"link/{tag}")[MAX_SHAPES:]:
+                raise self.error(beyond[0], f"there are more than {MAX_SHAPES} <{tag}> shapes; merge some")
+
+    def error(self, node: Element, message: str) -> InputError:
+        return InputError(f"{self.path}, line {self._lines[node]}: {message}")
+
+    def text(self, node: Element, attribute: str) -> str:
+        if not (value := node.get(attribute, "").strip()):
+            raise self.error(node, f'<{node.tag}> needs {attribute}="…"')
+        return value
+
+    def child(self, node: Element, tag: str) -> Element:
+        if (found := node.find(tag)) is None:
+            raise self.error(node, f"<{node.tag}> needs a <{tag}> inside it")
+        return found
+
+    def numbers(self, node: Element | None, attribute: str, count: int, default: str | None = None) -> Array:
+        if default is not None and (node is None or attribute not in node.attrib):
+            return np.array(default.split(), dtype=float)
+        assert node is not None
+        text = self.text(node, attribute)
+        try:
+            values = [float(word) for word in text.split()]
+        except ValueError:
+            values = []
+        if len(values) != count or not all(math.isfinite(v) and abs(v) < 1e20 for v in values):
+            cure = f"write {count} finite number(s), with decimal points and spaces between"
+            raise self.error(node, f'{attribute}="{text[:60]}": {_XACRO if "$" in text else cure}')
+        return np.array(values)
+
+    def number(self, node: Element | None, attribute: str, default: str | None = None) -> float:
+        return float(self.numbers(node, attribute, 1, default)[0])
+
+    def origin(self, node: Element) -> Array:
+        """The node's <origin> as a 4×4 transform."""
+        origin = node.find("origin")
+        transform = np.eye(4)
+        transform[:3, :3] = from_rpy(*self._radians(origin))
+        transform[:3, 3] = self.numbers(origin, "xyz", 3, "0 0 0")
+        return transform
+
+    def _radians(self, origin: Element | None) -> list[float]:
+        angles: list[float] = self.numbers(origin, "rpy", 3, "0 0 0").tolist()
+        if origin is None:
+            return angles
+        if any(map(_in_degrees, angles)):
+            meant = " ".join(f"{math.radians(angle):.5g}" for angle in angles)
+            raise self.error(
+                origin, f'rpy="{origin.attrib["rpy"][:60]}" looks like degrees; write radians: rpy="{meant}"'
+            )
+        if any(angle and angle.is_integer() for angle in angles):
+            self.doubtful.append(f"line {self._lines[origin]}")
+        return angles
+
+    def _parse(self, data: bytes) -> Element:
+        builder, parser, open_tags = TreeBuilder(), expat.ParserCreate(), []
+
+        def refuse(message: str) -> None:
+            raise InputError(f"{self.path}, line {parser.CurrentLineNumber}: {message}")
+
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            open_tags.append(tag)
+            if len(open_tags) > MAX_DEPTH:
+                refuse(f"elements are nested more than {MAX_DEPTH} deep")
+            if len(self._lines) == MAX_ELEMENTS:
+                refuse(f"there are more than {MAX_ELEMENTS} elements")
+            self._lines[builder.start(tag, attributes)] = parser.CurrentLineNumber
+
+        parser.StartElementHandler = start
+        parser.EndElementHandler = lambda _: builder.end(open_tags.pop())
+        parser.EntityDeclHandler = lambda *_: refuse("XML entities are not read; write their values out")
+        # Like an entity, a default would be written out anew for every element.
+        parser.AttlistDeclHandler = lambda *_: refuse("<!ATTLIST> is not read; write its defaults out")
+        try:
+            parser.Parse(data, True)
+        except (expat.ExpatError, LookupError, ValueError) as error:
+            raise InputError(f"{self.path}: {error}. Mend the XML there, and save it as UTF-8") from None
+        return builder.close()
+
+
+def _in_degrees(angle: float) -> bool:
+    """In radians nobody writes a whole number past half a turn, and only summed right angles pass a full one."""
+    if angle.is_integer():
+        return abs(angle) > math.pi
+    return abs(angle) > math.tau and abs(math.remainder(angle, math.pi / 2)) > 0.01
