@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import robotrl.api.runs
+from robotrl.experiment import runs
 
 # A job started in the background ignores Ctrl-C, and so would every program that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,7 +22,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_unread_reports(monkeypatch):
     """One takes as long as a dozen trials. Tests that read one call `robotrl.report`, or run the program."""
-    monkeypatch.setattr(robotrl.api.runs, "report", lambda *_: None)
+    monkeypatch.setattr(runs, "write_report", lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,7 @@
 """Configs as people really write them."""
 
 import re
+from dataclasses import FrozenInstanceError, fields
 from pathlib import Path
 
 import pytest
@@ -152,3 +153,14 @@ def test_init_refuses_a_servo_that_the_config_has_no_place_for(name):
 def test_linear_feedback_sees_passive_joints():
     policy = experiment("cart-pole", {"policy": {"name": "linear"}, "search": {"method": "cma-es"}}).policy
     assert {"cart_from_pole_position", "cart_from_pole_velocity"} <= set(policy.parameters.names)
+
+
+@pytest.mark.parametrize("name", ["crawler", "gridworld"])
+def test_an_experiment_cannot_be_changed_once_built(name):
+    made = experiment(name)
+    for field in fields(made):
+        with pytest.raises(FrozenInstanceError):
+            setattr(made, field.name, None)
+    assert isinstance(made.notes, tuple)
+    assert made.config_file.stem == name
+    assert made.config.policy.name

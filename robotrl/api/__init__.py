@@ -1,11 +1,10 @@
 """The public Python API. Each command is a thin layer over one of these functions."""
 
-from robotrl.api.comparison import compare
 from robotrl.api.configs import catalogue, check, init
-from robotrl.api.reward import learn_reward
 from robotrl.api.robots import calibrate, emulate, markers, scan, setup, stop, teach
 from robotrl.api.runs import evaluate, open_run, play, report, resume, train
 from robotrl.api.sim2real import export, identify, identify_servo, transfer
+from robotrl.api.studies import compare, learn_reward
 from robotrl.episode import Ending, Episode, Proposal, Trace
 from robotrl.errors import InputError, MeasurementFailed, RobotFault
 from robotrl.learn.base import Searcher

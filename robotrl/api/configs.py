@@ -1,34 +1,17 @@
 """List, write and check configs. Nothing here moves a robot."""
 
-import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from robotrl.config.source import Source, shipped_configs
-from robotrl.config.template import assumptions, flow, hardware_section, with_robot
-from robotrl.config.yaml_text import parse_yaml
-from robotrl.errors import InputError, suggest
-from robotrl.experiment.exporting import flash_command
+from robotrl.config.source import Source
 from robotrl.experiment.preparation import Overrides, prepare
-from robotrl.experiment.registry import POLICIES, SEARCHERS, SENSORS, TASKS
-from robotrl.experiment.robot_experiment import ServoUnknown
-from robotrl.robot.catalogue import CATALOGUE
+from robotrl.experiment.starting import known_names, write_config
 from robotrl.types import Json
 
 
 def catalogue() -> Json:
     """The names that a config can use, each servo's figures with their basis, and how to flash the bridge."""
-    return {
-        "configs": list(shipped_configs()),
-        "searchers": list(SEARCHERS),
-        "policies": list(POLICIES),
-        "tasks": list(TASKS),
-        "sensors": list(SENSORS),
-        "servos": list(CATALOGUE),
-        "flash": flash_command(),
-        "servo_figures": {name: asdict(servo) for name, servo in CATALOGUE.items()},
-    }
+    return known_names()
 
 
 def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = False) -> Json:
@@ -41,43 +24,4 @@ def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = F
 
 def init(name: str, file: str | Path, *, urdf: str | Path | None = None, servo: Any = None) -> Json:
     """Write a shipped config to a new file for editing. `todo` says what it still needs, if anything."""
-    file, shipped = Path(file), shipped_configs()
-    if name not in shipped:
-        raise InputError(f"{name} is not a shipped config; {suggest(name, shipped)}")
-    if file.exists():
-        raise InputError(f"{file} already exists and is never overwritten; choose another name")
-    folder = file.resolve().parent
-    text = with_robot(
-        shipped[name].read_text("utf-8"), _portable(Path(urdf), folder) if urdf else None, servo
-    )
-    # Demonstrations and skills are checked where they lie, and copied only if all is well.
-    copies = {
-        path: file.with_name(file.stem + path.name.removeprefix(name))
-        for path in shipped[name].parent.glob(f"{name}.*")
-        if path != shipped[name]
-    }
-    for copy in filter(Path.exists, copies.values()):
-        raise InputError(f"{copy} already exists and is never overwritten; choose another name")
-    try:
-        source = Source(name, parse_yaml(text, name)[0], shipped[name])
-        experiment, todo = prepare(source, {"robot.urdf": Path(urdf).resolve()} if urdf else None), None
-    except ServoUnknown as error:
-        experiment, todo = None, str(error).removeprefix(f"{name}: ")
-    notes, model = (experiment.notes, experiment.spec.model) if experiment else ([], None)
-    for path, copy in copies.items():
-        text = text.replace(f": {path.name}", f": {flow(copy.name)}")
-    if model is None or urdf or any(joint.servo.bus for joint in model.joints):
-        text += hardware_section(model, file)
-    folder.mkdir(parents=True, exist_ok=True)
-    with file.open("x", encoding="utf-8") as new:
-        new.write(text + (assumptions(notes) if urdf and notes else ""))
-    for path, copy in copies.items():
-        copy.write_bytes(path.read_bytes())
-    return {"file": str(file), "notes": notes, "todo": todo}
-
-
-def _portable(urdf: Path, folder: Path) -> str:
-    """Relative if the two files would be moved together, else absolute."""
-    urdf = urdf.resolve()
-    relative = os.path.relpath(urdf, folder)
-    return str(urdf) if relative.startswith("../..") else relative
+    return write_config(name, Path(file), urdf, servo)

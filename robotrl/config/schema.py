@@ -1,5 +1,6 @@
 """The shape of a config. A task, policy or searcher checks its own keys when it is built."""
 
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -41,6 +42,11 @@ class Config(Options):
     search: SearchSection = SearchSection()
     simulation: SimulationSection = SimulationSection()
     hardware: HardwareSection = HardwareSection()
+
+    @property
+    def folder(self) -> Path:
+        """Where the user's own classes are looked for."""
+        return Path(self.imports or ".")
 
 
 def validate(model: type[Model], data: Any, section: str = "", beside: tuple[str, ...] = ()) -> Model:

@@ -66,7 +66,7 @@ class Source:
         self._anchor_paths(file.parent)
 
     @classmethod
-    def open(cls, config: str | Path) -> "Source":
+    def open(cls, config: str | Path, overrides: Mapping[str, Any] | None = None) -> "Source":
         path, shipped = Path(config), shipped_configs()
         if not path.is_file():
             if str(config) not in shipped:
@@ -75,7 +75,9 @@ class Source:
                 )
             path = shipped[str(config)]
         data, lines = parse_yaml(read_limited(path, MAX_BYTES), str(config))
-        return cls(str(config), data, path.resolve(), lines)
+        source = cls(str(config), data, path.resolve(), lines)
+        source.update(overrides)
+        return source
 
     def update(self, values: Mapping[str, Any] | None) -> None:
         for key, value in (values or {}).items():

@@ -10,16 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from robotrl.config.schema import Config
+from robotrl.config.source import Source
 from robotrl.errors import InputError, RobotFault, suggest
+from robotrl.experiment.base import files_read
 from robotrl.experiment.hardware import Hardware, Port, connect, wiring
+from robotrl.experiment.preparation import Overrides
 from robotrl.files import write_whole
 from robotrl.operator import Operator
 from robotrl.policies.demonstration import Demonstration
-from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import Layout
 from robotrl.rollout.hardware_executor import Consent
 from robotrl.safety.limits import SENSORS, LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
+from robotrl.store.summary import describe_files
 from robotrl.types import Array, Json
 from robotrl_drivers.backend import SerialBackend
 from robotrl_drivers.buses.chain.bus import Bus
@@ -33,8 +37,7 @@ from robotrl_drivers.commissioning.poses import reference_pose
 from robotrl_drivers.commissioning.setup import Setup
 from robotrl_drivers.port import ANY_BAUD, usb_ports
 from robotrl_drivers.sensors.markers import marker_sheets
-
-__all__ = ["Commissioning", "marker_sheets", "reference_pose", "scan_ports", "stop_port"]
+from robotrl_sim.models import load_model
 
 _JOG_RAD_S = 1.0
 _MOVED_RAD = 0.02
@@ -65,6 +68,20 @@ def stop_port(port: Port) -> Json:
     return stop.stop(connect(port))
 
 
+def write_markers(path: Path, side_m: float) -> None:
+    write_whole(path, marker_sheets(side_m))
+
+
+@contextmanager
+def commissioning(
+    config: str | Path, overrides: Overrides, port: Port, joints: Collection[str]
+) -> Iterator["Commissioning"]:
+    """Errors that name a key get the config's file and line."""
+    source = Source.open(config, overrides)
+    with source.blamed():
+        yield Commissioning(source.config(), source.file, port, joints)
+
+
 def _set_aside(path: Path) -> Path:
     """Copy a calibration to `.old`, `.old2` or so on: never over a copy that has a joint which it lacks."""
 
@@ -81,9 +98,10 @@ def _set_aside(path: Path) -> Path:
 
 
 class Commissioning:
-    def __init__(self, config: Config, model: RobotModel, port: Port, joints: Collection[str]) -> None:
+    def __init__(self, config: Config, file: Path, port: Port, joints: Collection[str]) -> None:
         """It works on the named joints, or on all if none is named."""
-        self._config, self.model, self._connection = config, model, connect(port)
+        model = load_model(config.robot, [])
+        self._config, self._file, self.model, self._connection = config, file, model, connect(port)
         driver, self._baud, self._ids = wiring(config.hardware, model)
         self._family = driver.FAMILY if issubclass(driver, Chain) else None
         for name in joints:
@@ -91,7 +109,13 @@ class Commissioning:
                 raise InputError(f"--joint {name}: no such joint; {suggest(name, model.names)}")
         self._names = [name for name in model.names if name in joints or not joints]
 
+    def announce(self, operator: Operator, calibrated: bool = True) -> Json:
+        read = files_read(self._file, self._config.hardware.calibration if calibrated else None)
+        operator.say(describe_files(read))
+        return read
+
     def setup(self, operator: Operator) -> list[Json]:
+        self.announce(operator, calibrated=False)
         if not self._family:
             operator.say(
                 "Hobby servos store no settings: plug each into its channel, and run `robotrl calibrate`."
@@ -100,7 +124,18 @@ class Commissioning:
         with self._bus(self._family) as bus:
             return Setup(bus, self.model, operator).run({name: self._ids[name] for name in self._names})
 
-    def calibrate(self, path: Path, consent: Consent) -> Calibration:
+    def calibrate(self, consent: Consent) -> Json:
+        from robotrl.reporting.animation import still
+
+        if not (name := self._config.hardware.calibration) or not (path := Path(name)).parent.is_dir():
+            raise InputError("name a file for it, in a folder that exists", "hardware.calibration")
+        read = self.announce(consent.operator)
+        picture = path.with_name(f"{path.name.split('.')[0]}.pose.png")
+        write_whole(picture, still(self.model, reference_pose(self.model)))
+        consent.operator.say(f"The pose that the angles are taken from is drawn in {picture}")
+        return {"file": str(path), "read": read, **self._calibrate(path, consent).model_dump(mode="json")}
+
+    def _calibrate(self, path: Path, consent: Consent) -> Calibration:
         """Each joint is saved as it is done. Those still to do are left out, since their horns may have moved."""
         servo, left = self.model.joints[0].servo.name, list(self._names)
         calibration = Calibration(robot=path.name.split(".")[0], servo=servo, joints={})

@@ -1,14 +1,19 @@
 """A virtual robot for a config, and the files that make it ready to train on."""
 
-from collections.abc import Callable, Collection
+import fcntl
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
 
 import yaml
 
 from robotrl.config.schema import Config
+from robotrl.config.source import Source
 from robotrl.errors import InputError, suggest
 from robotrl.experiment.hardware import wiring
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.files import write_whole
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Json
@@ -20,8 +25,6 @@ from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
 from robotrl_drivers.virtual.robot import VirtualRobot
 from robotrl_drivers.virtual.terminal import Terminals
 from robotrl_sim.one_plant import OnePlant
-
-__all__ = ["Emulation", "private_folder"]
 
 
 class Emulation:
@@ -80,6 +83,50 @@ class Emulation:
             self._sensor.unlink(missing_ok=True)
             self._terminals.close()
         self.robot.plant.close()
+
+
+@contextmanager
+def virtual_robot(
+    config: str | Path,
+    overrides: Overrides,
+    folder: str | Path | None,
+    quirks: Collection[str],
+    in_process: bool,
+) -> Iterator[Emulation]:
+    source = Source.open(config)
+    experiment = with_a_robot(prepare(source, overrides))
+    with ExitStack() as stack:
+        home = Path(folder).resolve() if folder else stack.enter_context(_vacant(source.file.stem))
+        home.mkdir(parents=True, exist_ok=True)
+        with source.blamed():
+            # A real robot does not say how it differs from its config, so neither does this one.
+            known = {
+                key: value for key, value in (overrides or {}).items() if key.split(".")[0] != "simulation"
+            }
+            made = Emulation(
+                experiment.config,
+                Source.open(config, known).config(),
+                experiment.model,
+                home,
+                quirks,
+                in_process,
+            )
+        yield stack.enter_context(closing(made))
+
+
+@contextmanager
+def _vacant(name: str) -> Iterator[Path]:
+    """A restarted virtual robot gets its old folder back, so that a run on it finds its config again."""
+    for number in itertools.count(1):
+        folder = private_folder() / f"{name}-{number}"
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield folder
+            return
 
 
 def _flipped(names: Collection[str]) -> Quirks:

@@ -8,20 +8,61 @@ import numpy as np
 
 from robotrl.errors import InputError, SafetyStop
 from robotrl.experiment.hardware import wiring
+from robotrl.experiment.preparation import with_a_robot
 from robotrl.experiment.robot_experiment import RobotExperiment
-from robotrl.files import as_text
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.files import as_text, write_whole
 from robotrl.rollout.recording import record
 from robotrl.safety.limits import SENSORS, derive_limits
-from robotrl.types import Array
+from robotrl.safety.merging import ANY_SUPPLY
+from robotrl.store.folder import RunFolder
+from robotrl.store.summary import summarise
+from robotrl.types import Array, Json
 from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Scale, load_calibration
 
-__all__ = ["exported", "flash_command"]
+
+def export_run(
+    folder: str | Path, out: str | Path | None, seconds: float | None, target: ExecutionTarget
+) -> Json:
+    run, home = RunFolder(Path(folder)), Path(out or folder)
+    if not run.header.model.joints:
+        raise InputError(
+            f"{folder} ran on {run.header.ran_on} with no robot, so there are no commands to export"
+        )
+    summary, changes = summarise(run), None if seconds is None else {"task.duration_s": seconds}
+    sections = target.place(run)
+    sections["limits"] |= ANY_SUPPLY
+    if seconds and seconds > (most_s := sections["limits"]["max_trial_s"]):
+        raise InputError(
+            f"--seconds is over {most_s:g}; raise limits.max_trial_s in {target.config or run.config_file}"
+        )
+    experiment = with_a_robot(target.rebuild(run, changes, sections))
+    table, header, notes = _tables(experiment, summary.values)
+    if not summary.verdict or summary.verdict.outcome != "gain":
+        notes.append(f"{summary.headline()}.")
+    notes += summary.warnings()
+    for path in (home / "gait.csv", home / "gait.h"):
+        if path.exists() and home.resolve() != run.path.resolve():
+            raise InputError(f"{path} already exists and is never overwritten; choose another --out")
+    home.mkdir(parents=True, exist_ok=True)
+    if not header and (home / "gait.h").exists():
+        notes.append(f"{home / 'gait.h'} is from an earlier export, and was left as it is.")
+    write_whole(home / "gait.csv", table.encode())
+    if header:
+        write_whole(home / "gait.h", header.encode())
+    return {
+        "csv": str(home / "gait.csv"),
+        "header": header and str(home / "gait.h"),
+        "flash": header and flash_command(f"GAIT={home.resolve() / 'gait.h'}"),
+        "read": experiment.files_read(),
+        "notes": notes,
+    }
 
 
-def exported(experiment: RobotExperiment, params: Array) -> tuple[str, str | None, list[str]]:
+def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None, list[str]]:
     """The CSV, the C header if there can be one, and what the user should know."""
     model, spec, settings = experiment.model, experiment.spec, experiment.config.hardware
     if needs := sorted(experiment.policy.needs):

@@ -81,14 +81,14 @@ class Hardware:
             raise InputError("hobby servos have no torque cap; remove this", "limits.max_drive")
         self.calibration = load_calibration(settings.calibration, model, ids)
         self.scale = Scale(self.calibration, model)
-        self.sensors: list[Sensor] = []
+        sensors: list[Sensor] = []
         sizes = dict.fromkeys(driver.CHANNELS, len(model.joints))
         usual = dict.fromkeys(JOINT_CHANNELS, len(model.joints)) | SIZES
         measures: set[str] = set()
         self._imu: tuple[Sensor, str] | None = None
         for index, entry in enumerate(settings.sensors):
             key = f"hardware.sensors.{index}"
-            sensor = _sensor(entry, model, Path(config.imports or "."), key)
+            sensor = _sensor(entry, model, config.folder, key)
             if twice := sorted({*sensor.channels, *sensor.measures} & {*sizes, *measures}):
                 raise InputError(f"{', '.join(twice)} is measured already; keep one source for it", key)
             if odd := [name for name, size in sensor.channels.items() if usual.get(name, size) != size]:
@@ -103,21 +103,22 @@ class Hardware:
                 self._imu = sensor, f"{key}, {getattr(sensor.options, 'port', entry.name)}"
             sizes |= sensor.channels
             measures |= sensor.measures
-            self.sensors.append(sensor)
-        layout = Layout(sizes, own_north=any("heading" in sensor.partly for sensor in self.sensors))
+            sensors.append(sensor)
+        self._sensors = tuple(sensors)
+        layout = Layout(sizes, own_north=any("heading" in sensor.partly for sensor in sensors))
         self.spec = RobotSpec(model, 1 / config.robot.control_hz, layout, frozenset(measures))
 
-    def open(self, port: Port, operator: Operator) -> SerialBackend:
-        backend = _WatchedBackend(
-            self.spec, self._settings, self.scale, self.sensors, connect(port), operator
-        )
+    def open(self, port: Port, operator: Operator, scored: bool = True) -> SerialBackend:
+        """Unless trials are `scored`, sensors that only measure a whole trial are left out."""
+        sensors = [sensor for sensor in self._sensors if scored or sensor.channels]
+        backend = _WatchedBackend(self.spec, self._settings, self.scale, sensors, connect(port), operator)
         backend.frozen = FrozenTilt(*self._imu) if self._imu else None
         return backend
 
 
 def sensed_channels(config: Config, model: RobotModel) -> set[str]:
     """What the real robot measures: by its servos, and by the config's sensors or else a virtual robot's."""
-    bus, folder = model.joints[0].servo.bus, Path(config.imports or ".")
+    bus, folder = model.joints[0].servo.bus, config.folder
     channels = set(BUSES[bus].driver.CHANNELS if bus else JOINT_CHANNELS)
     for index, entry in enumerate(config.hardware.sensors):
         channels |= _sensor(entry, model, folder, f"hardware.sensors.{index}").channels.keys()

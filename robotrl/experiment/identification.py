@@ -65,20 +65,16 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent) ->
     if "position" not in experiment.spec.layout:
         raise InputError("these servos report no position, so there is nothing to fit them to", "robot.servo")
     sweep = TaskOptions(duration_s=min(SWEEP_S, experiment.limits.settings.max_trial_s))
-    # Nobody is asked how far a robot walked that swayed on the spot.
-    assert experiment.hardware
-    experiment.hardware.sensors = [sensor for sensor in experiment.hardware.sensors if sensor.channels]
     task, policy = Unscored(experiment.spec, sweep), Excitation(experiment.spec, Excitation.Options())
-    with experiment.on_robot(port, consent.operator) as own:
+    # Nobody is asked how far a robot walked that swayed on the spot.
+    with experiment.on_robot(port, consent.operator, scored=False) as own:
         executor = HardwareExecutor(
             RobotRollout(own.robot, task, policy), consent, policy.parameters.start, None
         )
         episodes = _sweeps(executor)
     consent.operator.say("Fitting the simulator. The robot may be switched off.")
-    experiment.supply_v = executor.supply_v and float(
-        np.clip(executor.supply_v, *experiment.limits.voltage_v)
-    )
-    twin = experiment.twin(consent.operator, task)
+    supply_v = executor.supply_v and float(np.clip(executor.supply_v, *experiment.limits.voltage_v))
+    twin = replace(experiment, supply_v=supply_v).twin(consent.operator, task)
     spec, settings = twin.task.spec, twin.settings
     twin = replace(twin, policy=Excitation(spec, Excitation.Options()))
     *fitted, held = episodes

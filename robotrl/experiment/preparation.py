@@ -1,12 +1,14 @@
 """From a user's config and overrides to an experiment whose parts are known to fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from robotrl.config.source import Source
 from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment, searcher_class
-from robotrl.experiment.robot_experiment import RobotExperiment, build
+from robotrl.experiment.building import build
+from robotrl.experiment.robot_experiment import RobotExperiment
 
 Overrides = Mapping[str, Any] | None
 
@@ -23,13 +25,11 @@ def prepare(source: Source, overrides: Overrides, on_port: bool = False) -> Expe
         )
         if swapped:
             source.set("policy.name", "")
-        experiment = build(source.config(), on_port=on_port)
+        experiment = build(source.config(), on_port=on_port, file=source.file)
         if swapped:
-            experiment.notes.append(
-                f"{config.search.method} trains the policy {experiment.config.policy.name}, not {name}"
-            )
+            note = f"{config.search.method} trains the policy {experiment.config.policy.name}, not {name}"
+            experiment = replace(experiment, notes=(*experiment.notes, note))
         experiment.searcher()
-    experiment.config_file = source.file
     return experiment
 
 

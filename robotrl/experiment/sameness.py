@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from robotrl.errors import InputError
-from robotrl.experiment.robot_experiment import RobotExperiment, read_calibration
+from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.robot.legs import tip
 from robotrl.robot.spec import RobotModel
 from robotrl.store.folder import RunFolder
+from robotrl_drivers.calibration import read_calibration
 
 _SLACK = 0.02  # of a limb's length, and in radians for an axis
 _ROUNDING_RAD = 0.002

@@ -10,19 +10,20 @@ from typing import Any
 from robotrl.config.source import Source, change_paths
 from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment
+from robotrl.experiment.building import build
 from robotrl.experiment.hardware import Port, connect
 from robotrl.experiment.preparation import Overrides, with_a_robot
-from robotrl.experiment.robot_experiment import build, corrected, load_model
 from robotrl.experiment.sameness import difference
 from robotrl.experiment.workers import simulated_executor
 from robotrl.robot.sections import RobotSection
 from robotrl.rollout.executors import Executor
 from robotrl.rollout.hardware_executor import Consent, HardwareExecutor
 from robotrl.rollout.progress import Progress
-from robotrl.safety.limits import LimitsSection
+from robotrl.safety.merging import chosen, merged
 from robotrl.store.folder import RunFolder
 from robotrl.store.summary import Summary, describe_files
 from robotrl.types import Array, Json
+from robotrl_sim.models import corrected, load_model
 
 _CHANGEABLE = ("hardware", "limits", "simulation", "task", "imports")
 
@@ -89,12 +90,11 @@ class ExecutionTarget:
                         f"a run's robot and policy are fixed; set keys of {', '.join(_CHANGEABLE)}", key
                     )
             source.update(overrides)
-            experiment = build(source.config(), header, on_port=self.port is not None)
+            experiment = build(source.config(), header, self.port is not None, self.config_file(run))
             if experiment.policy.parameters.names != [item.name for item in header.parameters]:
                 raise InputError(
                     "the policy's parameters have changed since this run; restore it", "policy.name"
                 )
-        experiment.config_file = self.config_file(run)
         return experiment
 
     def config_file(self, run: RunFolder) -> Path | None:
@@ -107,7 +107,8 @@ class ExecutionTarget:
         """The wiring and limits as the config gives them now: users fill those in after simulating."""
         header, stored, file = run.header, _located(run), self.config
         robot = RobotSection.model_validate(stored["robot"])
-        model, limits = corrected(header.model, robot), _chosen_limits(run)
+        model = corrected(header.model, robot)
+        limits = chosen(header.config["limits"], header.model, header.overridden)
         overridden = [key for key in header.overridden if key.split(".")[0] == "limits"]
         if not file and not run.config_file.is_file():
             if overridden and not header.on_port:
@@ -133,12 +134,8 @@ class ExecutionTarget:
                 raise InputError(
                     f"{run.path} has another policy: {learnt}, not {config.policy.name}", "policy.name"
                 )
-        present = config.limits.resolved(model, []).model_dump(mode="json")
-        for name, value in limits.resolved(model, []).model_dump(mode="json").items():
-            # A limit that was set for the run still holds if it is the stricter. One loosened for simulation must not.
-            if any(key.split(".")[:2] in (["limits"], ["limits", name]) for key in overridden):
-                present[name] = _stricter(name, present[name], value)
-        return {"hardware": config.hardware.model_dump(mode="json"), "limits": present}
+        limited = merged(config.limits, limits, model, overridden)
+        return {"hardware": config.hardware.model_dump(mode="json"), "limits": limited}
 
 
 def _located(run: RunFolder) -> Json:
@@ -147,31 +144,9 @@ def _located(run: RunFolder) -> Json:
     return data
 
 
-def _chosen_limits(run: RunFolder) -> LimitsSection:
-    """The stored limits, less those that only repeat the data sheet as it was then."""
-    header = run.header
-    usual = LimitsSection().resolved(header.model, []).model_dump(mode="json", exclude_defaults=True)
-    return LimitsSection.model_validate(
-        {
-            name: value
-            for name, value in header.config["limits"].items()
-            if value != usual.get(name) or f"limits.{name}" in header.overridden
-        }
-    )
-
-
 def _refuse_another_design(run: RunFolder, robot: RobotSection) -> None:
     if found := difference(run.header.model, load_model(robot, [])):
         raise InputError(f"{run.path} was learnt {found}. Train again with this config", "robot")
-
-
-def _stricter(name: str, one: Any, other: Any) -> Any:
-    if name == "position_rad":
-        both = {
-            j: [max(one[j][0], other[j][0]), min(one[j][1], other[j][1])] for j in one.keys() & other.keys()
-        }
-        return one | other | both
-    return max(one, other) if name.startswith("min") else min(one, other)
 
 
 def _inside(node: Any, key: str) -> Any:

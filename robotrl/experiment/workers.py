@@ -6,7 +6,7 @@ from pathlib import Path
 from robotrl.config.schema import Config
 from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment
-from robotrl.experiment.robot_experiment import build
+from robotrl.experiment.building import build
 from robotrl.operator import Operator
 from robotrl.rollout.cluster import ClusterExecutor
 from robotrl.rollout.executors import Executor, LocalExecutor, PoolExecutor

@@ -7,45 +7,34 @@ from pathlib import Path
 
 import numpy as np
 
-from robotrl.api.runs import new_folder, train
 from robotrl.config.source import Source
 from robotrl.episode import Ending, Proposal, tempered
 from robotrl.errors import InputError, RobotFault
-from robotrl.experiment.preparation import Overrides, prepare
+from robotrl.experiment.preparation import prepare
+from robotrl.experiment.runs import new_folder, train
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import write_whole
 from robotrl.learn.verdict import interval
 from robotrl.rollout.executors import Job
-from robotrl.rollout.progress import Progress
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Estimate, Tried
 from robotrl.types import Json
 
 USUAL_RIVALS = ("cma-es", "random")
-_SILENT = Progress()
 _MARKS, _REPEATS = 5, 2  # of each run: the estimates that are measured afresh, and how often
 
 
-def compare(
+def compare_searchers(
     config: str | Path,
-    out: str | Path | None = None,
-    *,
-    searchers: Sequence[str] = (),
-    seeds: int = 3,
-    trials: int | None = None,
-    overrides: Overrides = None,
-    workers: int = 1,
-    scheduler: str | None = None,
-    progress: Progress = _SILENT,
+    out: str | Path | None,
+    searchers: Sequence[str],
+    seeds: int,
+    changes: Json,
+    target: ExecutionTarget,
 ) -> Json:
-    """Train each searcher on each seed, and write one page of their results and safety stops against trials."""
     from robotrl.reporting.comparison import render_comparison
 
-    if not 2 <= seeds <= 1000:
-        raise InputError("--seeds must be from 2, the fewest that give an interval, to 1000")
-    changes = {**(overrides or {}), **({} if trials is None else {"search.trials": trials})}
-    source = Source.open(config)
-    source.update(changes)
+    source = Source.open(config, changes)
     search = source.config().search
     names = list(dict.fromkeys(searchers or (search.method, *USUAL_RIVALS)))
     # Every mismatch is refused before the first trial.
@@ -55,27 +44,15 @@ def compare(
         except InputError as error:
             error.add_note(f"That was for {name}. Choose others with --searchers.")
             raise
-    folder, target = (
-        new_folder(out, f"{source.file.stem}-comparison"),
-        ExecutionTarget(progress, workers, scheduler=scheduler),
-    )
+    folder = new_folder(out, f"{source.file.stem}-comparison")
     marks, rows = np.unique(np.linspace(0, search.trials, _MARKS + 1).round().astype(int)).tolist(), {}
     for name in names:
         runs = []
         for seed in range(search.seed, search.seed + seeds):
-            progress.say(f"{name}, seed {seed}")
+            target.progress.say(f"{name}, seed {seed}")
             path = folder / f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{seed}"
-            summary = train(
-                config,
-                path,
-                searcher=name,
-                seed=seed,
-                overrides=changes,
-                workers=workers,
-                scheduler=scheduler,
-                progress=progress,
-                report=False,
-            )
+            own = changes | {"search.method": name, "search.seed": seed}
+            summary = train(Source.open(config), own, path, target, reported=False)
             assert summary.verdict
             scores, stops = _along(RunFolder(path), marks, target)
             runs.append(

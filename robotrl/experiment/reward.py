@@ -6,38 +6,34 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from robotrl.api.runs import new_folder, report, train
 from robotrl.config.source import Source
 from robotrl.episode import Proposal, Trace
 from robotrl.errors import InputError
+from robotrl.experiment import runs
 from robotrl.experiment.base import Experiment
 from robotrl.experiment.preparation import Overrides, prepare
+from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import write_whole
 from robotrl.learn.apprenticeship import favouring
 from robotrl.learn.verdict import is_result
-from robotrl.rollout.progress import Progress
 from robotrl.store.folder import RunFolder, read_trace
 from robotrl.store.records import Tried
 from robotrl.types import Array, Json
 
-_SILENT = Progress()
 _REPLAYS = 5
 _SMALLEST = 0.02  # of the largest feature: the least size to assume of one
 _STEADIEST = 0.05  # of a feature's size: the least spread to assume of it
 _MATCHED = 0.01  # a margin that is this share of the first ends the rounds
 
 
-def learn_reward(
+def infer_reward(
     config: str | Path,
     demonstrations: Sequence[str | Path],
-    out: str | Path | None = None,
-    *,
-    rounds: int = 10,
-    overrides: Overrides = None,
-    workers: int = 1,
-    progress: Progress = _SILENT,
+    out: str | Path | None,
+    rounds: int,
+    overrides: Overrides,
+    target: ExecutionTarget,
 ) -> Json:
-    """Take turns at choosing the weights that favour the demonstrations most, and training a policy on them."""
     source = Source.open(config)
     experiment = prepare(source, overrides)
     if not (names := experiment.task.feature_names):
@@ -47,7 +43,7 @@ def learn_reward(
     traces = [t for path in demonstrations for t in _demonstrated(Path(path), experiment, config, overrides)]
     shown, spread = _totals(experiment, traces), np.std([_totals(experiment, [t]) for t in traces], axis=0)
     folder, rivals, tried = (
-        new_folder(out, f"{source.file.stem}-reward"),
+        runs.new_folder(out, f"{source.file.stem}-reward"),
         [_totals(experiment, _started(experiment))],
         list[tuple[float, int, dict[str, float], Path]](),
     )
@@ -68,22 +64,16 @@ def learn_reward(
         )
         if tried and np.allclose(list(reward.values()), list(tried[-1][2].values()), atol=0.005):
             break
-        progress.say(
+        target.progress.say(
             f"Round {number}: " + ", ".join(f"{name} {weight:+.2f}" for name, weight in reward.items())
         )
-        run = train(
-            config,
-            folder / f"round-{number}",
-            overrides={**(overrides or {}), "task.reward": reward},
-            workers=workers,
-            progress=progress,
-            report=False,
-        )
+        changes = {**(overrides or {}), "task.reward": reward}
+        run = runs.train(Source.open(config), changes, folder / f"round-{number}", target, reported=False)
         rivals.append(_totals(experiment, _results(RunFolder(run.folder))))
         tried.append((float(np.linalg.norm((rivals[-1] - shown) / sizes)), number, reward, run.folder))
     # Several rewards may explain the demonstrations. This one's own policy came nearest to them.
     _, number, reward, best = min(tried)
-    report(best)
+    runs.write_report([best])
     source.set("task.reward", reward)
     write_whole(
         folder / "config.yaml",

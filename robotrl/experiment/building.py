@@ -1,0 +1,180 @@
+"""Build an experiment from a config, and refuse one whose parts do not fit together."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from robotrl.config.schema import Config
+from robotrl.errors import InputError
+from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
+from robotrl.experiment.choices import read_choices, value_policy
+from robotrl.experiment.hardware import Hardware
+from robotrl.experiment.registry import POLICIES, TASKS, find_part
+from robotrl.experiment.robot_experiment import RobotExperiment, steered
+from robotrl.policies.base import Policy
+from robotrl.policies.values.policy import Values
+from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits, derive_limits, relevant
+from robotrl.safety.merging import as_section, no_faster_than
+from robotrl.store.records import Header
+from robotrl.tasks.base import Task
+from robotrl.tasks.external import ExternalEnv
+from robotrl_sim.models import corrected, load_model
+from robotrl_sim.plant import physics_step_s
+from robotrl_sim.scene.sensors import full_layout
+
+
+def build(
+    config: Config, stored: Header | None = None, on_port: bool = False, file: Path | None = None
+) -> Experiment:
+    """A run passes its header, so that no URDF, demonstration or skill is read again."""
+    kind, options = find_part("task", config.task, TASKS, Task, config.folder)
+    notes: list[str] = []
+    if issubclass(kind, ExternalEnv):
+        if config.robot.model or config.robot.urdf or config.simulation.engine != "pybullet" or on_port:
+            raise InputError("this task has no robot; leave out `robot`, --engine and --port", "task.name")
+        if searcher_class(config).simulates:
+            raise InputError("this searcher is for robots", "search.method")
+        task = kind(options).weighed()
+        config, policy, files = _policy(config, task, task.spec, stored, on_port, notes)
+        return ExternalExperiment(
+            config=config,
+            config_file=file,
+            spec=task.spec,
+            task=task,
+            policy=policy,
+            policy_files=files,
+            ran_on=f"simulation ({config.task.name})",
+            notes=tuple(notes),
+        )
+    spec, limits, hardware = _robot(config, stored, on_port, notes)
+    task = kind(steered(spec, kind), options)
+    require_sensors(task.needs, task, on_port, "task.name")
+    if not hasattr(task, "worst"):
+        raise InputError("the task must set `worst`, a score that no finished trial goes below", "task.name")
+    task.weighed()
+    offered = replace(task.spec, commands=limits.commands(spec.model), view=task.view)
+    config, policy, files = _policy(config, task, offered, stored, on_port, notes)
+    _refuse_mismatch(task, policy, limits)
+    twin_limits, supply_v = as_section(limits, spec.model), None
+    if not on_port:
+        physics_step_s(spec.model, config.simulation, spec.period_s)
+        supply_v = _simulated_supply_v(config, spec.model, limits)
+    elif stored and stored.on_port:
+        # A rehearsal must replay as it ran, whatever has been recalibrated or tightened since.
+        twin_limits, supply_v = stored.twin_limits, stored.supply_v
+    return RobotExperiment(
+        config=config,
+        config_file=file,
+        spec=spec,
+        task=task,
+        policy=policy,
+        policy_files=files,
+        ran_on=f"{hardware.calibration.robot} over serial"
+        if hardware
+        else f"simulation ({config.simulation.engine})",
+        notes=tuple(notes),
+        on_port=on_port,
+        supply_v=supply_v,
+        twin_limits=twin_limits,
+        limits=limits,
+        hardware=hardware,
+    )
+
+
+def _robot(
+    config: Config, stored: Header | None, on_port: bool, notes: list[str]
+) -> tuple[RobotSpec, Limits, Hardware | None]:
+    model = stored.model if stored else load_model(config.robot, notes)
+    # A stored model gives the policy, the task and the simulator their meaning. The real servos are
+    # as the catalogue knows them now.
+    actual = corrected(model, config.robot) if stored and on_port else model
+    settings = config.limits.resolved(actual, notes)
+    if not on_port:
+        spec = RobotSpec(model, 1 / config.robot.control_hz, full_layout(model))
+        return spec, derive_limits(settings, spec), None
+    hardware = Hardware(config, actual)
+    limits = derive_limits(settings, hardware.spec, config.hardware.waive, hardware.scale.ranges)
+    if unwatched := [name for name in relevant(model) if name not in limits.watched]:
+        notes.append(f"no sensor enforces these waived limits: {', '.join(unwatched)}")
+    return replace(hardware.spec, model=model), no_faster_than(limits, model), hardware
+
+
+def _policy(
+    config: Config, task: Task, offered: RobotSpec, stored: Header | None, on_port: bool, notes: list[str]
+) -> tuple[Config, Policy, Any]:
+    """The config with its policy named, that policy, and what it read from files."""
+    searcher = searcher_class(config)
+    if searcher.needs_step_rewards and not task.rewards_each_step:
+        raise InputError(
+            "this searcher learns from the state and the reward at every step, and this set-up measures only a "
+            "score. Add a sensor that follows the robot, or use `bayes`",
+            "search.method",
+        )
+    command, suited = offered.model.command, searcher.policies
+    name = config.policy.name or (*suited, "periodic" if command == "position" else "squashed-linear")[0]
+    config = config.model_copy(update={"policy": config.policy.model_copy(update={"name": name})})
+    if suited and name not in suited:
+        raise InputError(
+            f"{config.search.method} cannot train {name}; use {' or '.join(suited)}", "policy.name"
+        )
+    kind, options = find_part("policy", config.policy, POLICIES, Policy, config.folder)
+    if command not in kind.commands:
+        raise InputError(f"this policy cannot give the {command} commands needed", "policy.name")
+    files = stored.policy_files if stored else None
+    policy: Policy
+    if issubclass(kind, Values):
+        files = files or read_choices(task, offered, options)
+        policy = value_policy(offered, options, files, getattr(searcher, "features", "table"), config.folder)
+    else:
+        files = files if stored else kind.read_files(offered, options)
+        read = [files] * (files is not None)
+        policy = kind(offered, options, *read)
+        if not stored and (bounds := _periods_that_fit(task, policy, notes)):
+            policy = kind(offered, options.model_copy(update={"bounds": options.bounds | bounds}), *read)
+    require_sensors(policy.needs, task, on_port, "policy.name")
+    return config, policy, files
+
+
+def _periods_that_fit(task: Task, policy: Policy, notes: list[str]) -> dict[str, tuple[float, float]]:
+    """Bounds that keep the search to gaits which a trial can score, unless they do already."""
+    longest_s = task.longest_cycle_s
+    period = next((item for item in policy.parameters if item.name == "period_s"), None)
+    if period is None or period.high <= longest_s:
+        return {}
+    if period.start > longest_s or period.low >= longest_s or "period_s" in policy.options.bounds:
+        needed_s = task.options.duration_s + period.high - longest_s
+        raise InputError(
+            f"this trial can score a gait's period of up to {longest_s:g} s, and the policy's goes up to "
+            f"{period.high:g} s. Raise this to {needed_s:g}, or lower period_s in policy.start and policy.bounds",
+            "task.duration_s",
+        )
+    notes.append(f"period_s is searched only up to {longest_s:g} s, the longest that this trial can score")
+    return {"period_s": (period.low, longest_s)}
+
+
+def _refuse_mismatch(task: Task, policy: Policy, limits: Limits) -> None:
+    policy.refuse_beyond(limits.low_rad, limits.high_rad, limits.speed_rad_s)
+    if (needed_s := policy.lasts_s + task.judged_for_s) > task.options.duration_s:
+        raise InputError(
+            f"the demonstration needs a trial of {needed_s:.2f} s; raise this", "task.duration_s"
+        )
+    if (task.steps - 0.5) * task.spec.period_s > (max_s := limits.settings.max_trial_s):
+        raise InputError(
+            f"longer than limits.max_trial_s ({max_s:g} s); change one of them", "task.duration_s"
+        )
+    if limits.stop_c - PAUSE_BELOW_STOP_C < 30:
+        raise InputError(
+            f"the robot pauses {PAUSE_BELOW_STOP_C:g} °C below this, so it could never start; use 40 or more",
+            "limits.max_temperature_c",
+        )
+
+
+def _simulated_supply_v(config: Config, model: RobotModel, limits: Limits) -> float:
+    supply_v, (least, most) = config.simulation.supply_v or model.supply_v, limits.voltage_v
+    if not least <= supply_v <= most:
+        raise InputError(
+            f"{supply_v:g} V is outside the {least:g}–{most:g} V allowed for these servos; set a supply within that",
+            "simulation.supply_v",
+        )
+    return supply_v

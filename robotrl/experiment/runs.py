@@ -1,0 +1,188 @@
+"""Start, resume, measure and play a run, wherever its trials take place."""
+
+import itertools
+import secrets
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from robotrl.config.source import Source
+from robotrl.episode import Ending, Episode, Proposal
+from robotrl.errors import InputError, RobotFault
+from robotrl.experiment.base import Experiment
+from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
+from robotrl.experiment.sameness import refuse_another_unit
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.files import write_whole
+from robotrl.learn.checkpoints import JournalCheckpoints
+from robotrl.learn.training import complete
+from robotrl.learn.verdict import measure
+from robotrl.operator import NobodyThere
+from robotrl.rollout.executors import Executor, Job
+from robotrl.rollout.progress import Progress
+from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.store.folder import RunFolder, RunWriter, create_run, refuse_if_taken, reopen_run
+from robotrl.store.records import Evaluation, Header, Measurement
+from robotrl.store.summary import Summary, summarise
+from robotrl.types import Json
+
+
+class Evaluated(Measurement):
+    unit: str  # of the task as it was run, which may not be the run's own
+    ran_on: str
+    read: Json | None  # on a port, the config and the calibration
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Played(Episode):
+    unit: str
+    read: Json | None
+
+
+def train(
+    source: Source, changes: Overrides, out: str | Path | None, target: ExecutionTarget, reported: bool
+) -> Summary:
+    experiment = prepare(source, changes, target.port is not None)
+    folder = new_folder(out, source.file.stem)
+    with (
+        source.blamed(),
+        closing(target.executor(experiment, experiment.policy.parameters.start)) as executor,
+    ):
+        header = experiment.header(source.file, source.changed, executor.supply_v)
+        return start(folder, header, experiment, executor, target.progress, reported)
+
+
+def start(
+    folder: Path,
+    header: Header,
+    experiment: Experiment,
+    executor: Executor,
+    progress: Progress,
+    reported: bool = True,
+) -> Summary:
+    """A searcher's simulator runs on the supply in the header, as it will when the run is resumed."""
+    with create_run(folder, header) as run:
+        return _finish(run, replace(experiment, supply_v=header.supply_v), executor, progress, reported)
+
+
+def rewrite(run: RunWriter) -> Summary | None:
+    """Write a finished run's policy and report again. None if it is unfinished."""
+    summary = summarise(run)
+    if not summary.verdict:
+        return None
+    run.save_policy(summary.values)
+    write_report([run.path])
+    return summary
+
+
+def resume(run: RunWriter, target: ExecutionTarget) -> Summary:
+    header = run.header
+    if header.on_port != (target.port is not None):
+        cure = "give --port" if header.on_port else "leave out --port, or try its policy with `eval --port`"
+        raise InputError(
+            f"{run.path} ran on {header.ran_on}, and its scores cannot be mixed with others; {cure}"
+        )
+    experiment = target.rebuild(run, None)
+    if header.on_port:
+        refuse_another_unit(run, with_a_robot(experiment))
+    first = experiment.policy.parameters.start
+    with closing(target.executor(experiment, first, header.supply_v, ask_now=False)) as executor:
+        return _finish(run, experiment, executor, target.progress)
+
+
+def evaluate(folder: str | Path, repeats: int | None, changes: Json, target: ExecutionTarget) -> Evaluated:
+    with reopen_run(Path(folder)) as run:
+        experiment, summary = target.rebuild(run, changes), summarise(run)
+        number, repeats = summary.evaluation_rounds, repeats or experiment.verdict_trials
+        target.warn_of(summary)
+        with closing(target.executor(experiment, summary.values, run.header.supply_v)) as executor:
+            target.progress.begin("eval", repeats)
+            trials = TrialScheduler(run, "eval", executor, target.progress.trial)
+            result = measure(trials, number, summary.values, repeats, experiment.task.least_reward)
+        shown = {key: str(value) for key, value in changes.items()}
+        unit, ran_on = experiment.task.unit, experiment.ran_on
+        run.append(Evaluation(round=number, ran_on=ran_on, changes=shown, unit=unit, result=result))
+    notes = (
+        []
+        if summary.searched
+        else [f"The run is unfinished: this is its policy after {summary.trials} trials."]
+    )
+    return Evaluated(
+        **result.model_dump(), unit=unit, ran_on=ran_on, read=target.files_read(experiment), notes=notes
+    )
+
+
+def play(folder: Path, animation: str | Path | None, overrides: Overrides, target: ExecutionTarget) -> Played:
+    from robotrl.reporting.animation import animate
+
+    if animation:
+        _require_suffix(Path(animation), ".gif")
+    run = RunFolder(folder)
+    experiment, summary = target.rebuild(run, overrides), summarise(run)
+    target.warn_of(summary)
+    with closing(target.executor(experiment, summary.values, run.header.supply_v)) as executor:
+        (episode,) = executor.run([Job(Proposal(summary.values), (secrets.randbits(32),))])
+    if episode.ending is Ending.FAULT:
+        raise RobotFault(episode.detail)
+    if animation and episode.trace and experiment.spec.model.joints:
+        write_whole(Path(animation), animate(experiment.spec.model, episode.trace))
+    return Played(**vars(episode), unit=experiment.task.unit, read=target.files_read(experiment))
+
+
+def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -> Path:
+    # Matplotlib is slow to import, and workers never need it.
+    from robotrl.reporting.page import render
+
+    if not folders:
+        raise InputError("name at least one run folder")
+    runs = [RunFolder(Path(folder)) for folder in folders]
+    path = Path(out) if out else runs[0].path / "report.html" if len(runs) == 1 else Path("comparison.html")
+    _require_suffix(path, ".html")
+    try:
+        page = render(runs)
+    except Exception as error:
+        if not isinstance(error, InputError | OSError):
+            error.add_note(
+                "This is an error in robotrl's report. The run is saved, and its other commands work."
+            )
+        raise
+    write_whole(path, page.encode(errors="replace"))
+    return path
+
+
+def new_folder(out: str | Path | None, name: str) -> Path:
+    numbered = (Path("runs") / f"{name}-{number}" for number in itertools.count(1))
+    folder = Path(out) if out else next(path for path in numbered if not path.exists())
+    refuse_if_taken(folder)
+    return folder
+
+
+def _require_suffix(path: Path, suffix: str) -> None:
+    # This also keeps a slip of the hand from overwriting a journal or a config.
+    if path.suffix.lower() != suffix or not path.parent.is_dir():
+        raise InputError(f"--out {path}: name a {suffix} file in a folder that exists")
+
+
+def _finish(
+    run: RunWriter, experiment: Experiment, executor: Executor, progress: Progress, reported: bool = True
+) -> Summary:
+    with _resumable(run):
+        searcher = experiment.searcher(progress, JournalCheckpoints(run, progress))
+        summary = complete(run, searcher, executor, experiment.verdict_trials, progress)
+        if reported:
+            write_report([run.path])
+    summary.read = experiment.files_read() if experiment.on_port else None
+    return summary
+
+
+@contextmanager
+def _resumable(run: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except (RobotFault, OSError, KeyboardInterrupt, NobodyThere) as error:
+        words = ["robotrl", "resume", str(run.path), *["--port", "PORT"] * run.header.on_port]
+        error.add_note(f"Finished trials are saved. Go on with: {shlex.join(words)}")
+        raise
