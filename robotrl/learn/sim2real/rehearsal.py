@@ -29,7 +29,7 @@ class Rehearsal(Bayes):
             varied = leaders.repeat(_VARIANTS, axis=0)
             varied += rng.normal(0, widths / 2, varied.shape) * (rng.random(varied.shape) < _VARIED_SHARE)
             near = np.vstack([leaders, np.clip(varied, low, high)])
-        return np.asarray(near[self.promise(near).argmax()])
+        return self.best_of(near)
 
     def model(self, x: Array, values: Array) -> GaussianProcess:
         belief = Belief(0.14 * math.sqrt(x.shape[1]), noise=0.12, length_spread=0.4)

@@ -13,23 +13,19 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import ndtr
 
-from robotrl.episode import Ending, Episode, Proposal, scores
+from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import RobotFault
-from robotrl.learn.base import Problem, Searcher, Step
+from robotrl.learn.base import Problem, Step
 from robotrl.learn.gaussian_process import GaussianProcess
-from robotrl.learn.policy_search.bayes import SAFE_STRAIN, STOPPED_STRAIN, expected_improvement, same
+from robotrl.learn.policy_search.safe_search import SAFE_STRAIN, STOPPED_STRAIN, SafeSearch, same
 from robotrl.learn.sim2real.rehearsal import Rehearsal
 from robotrl.options import Options
 from robotrl.types import Array, Json, Rng
 
 _TRUST_SPREAD = 0.5
 _LEAST_ERROR = 0.1  # as a share of the simulator's best score
-_NEAREST = 120
-_CAUTION = 3  # the power to which the chance of safety is raised
 _RECOMMENDED_STRAIN = 0.9
-_CLOSING_TRIALS = 3
 _RETREAT_TRIALS = 10
 _KEPT_VERSION = 1
 
@@ -40,25 +36,24 @@ class TransferOptions(Options):
     step: Step = 0.08
 
 
-class Transfer(Searcher):
+class Transfer(SafeSearch):
     Options = TransferOptions
     keeps_traces = True
     simulates = True
+    caution, closing_trials = 3, 3
+    unmeasured_strain = STOPPED_STRAIN + 0.2
 
     def __init__(self, problem: Problem, options: Any) -> None:
         super().__init__(problem, options)
         assert problem.simulator is not None
         self._simulator = problem.simulator
         self._prior = Rehearsal(replace(problem, trials=10**9), Rehearsal.Options())
-        self._tried = np.zeros((0, len(self.centre)))
-        self._scores, self._strains, self._stopped = np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool)
         self._first: list[Episode] = []
-        self._best = self.centre
         self.trust = 1.0
 
     def ask(self, rng: Rng) -> list[Proposal]:
         prior = self._prior
-        if not len(self._tried):
+        if not len(self.tried):
             return self.propose([self.centre])
         if not len(prior.tried):
             self._rehearse(rng)
@@ -67,36 +62,35 @@ class Transfer(Searcher):
             near = np.vstack(
                 [prior.candidates(rng, at, self.options.step) for at in (self.centre, prior.centre)]
             )
-            self._simulate(self.propose([near[self._promise(near).argmax()]]), rng)
+            self._simulate(self.propose([self.best_of(near)]), rng)
         self._fit()
-        stopped = np.vstack([prior.tried[prior.stopped], self._tried[self._stopped]])
+        stopped = np.vstack([prior.tried[prior.stopped], self.tried[self.stopped]])
         screened = prior.tried[~same(prior.tried, stopped)]
         if not len(screened):
             raise RobotFault(
                 "every policy that was rehearsed reached a safety limit. Look for a damaged servo"
             )
-        return self.propose([screened[self._promise(screened).argmax()]])
+        return self.propose([self.best_of(screened)])
 
     def tell(self, episodes: Sequence[Episode]) -> None:
-        stopped = np.array([episode.ending is Ending.STOPPED for episode in episodes])
-        strains = [episode.measures.get("strain", STOPPED_STRAIN + 0.2) for episode in episodes]
+        super().tell(episodes)
         self._first = self._first or list(episodes)
-        self._tried, self._scores = (
-            np.vstack([self._tried, self.points(episodes)]),
-            np.append(self._scores, scores(episodes)),
-        )
-        self._strains, self._stopped = np.append(self._strains, strains), np.append(self._stopped, stopped)
         if len(self._prior.tried):
             self._fit()
 
-    def recommend(self) -> Array:
-        return self.parameters.from_cube(self._best)
+    def hope(self, points: Array) -> tuple[Array, Array]:
+        mean, spread = self._predict(points)
+        return mean, spread * (0.4 if self.closing else 1.0)
+
+    def strain(self, points: Array) -> tuple[Array, Array]:
+        (simulated, unsure), (error, doubt) = self._prior.strain(points), self._strain_error.predict(points)
+        return simulated + error, np.hypot(unsure, doubt)
 
     def _rehearse(self, rng: Rng) -> None:
         prior, desk, wanted = self._prior, self.problem.desk, self.options.rehearsals
         fitted = desk.kept("fit", _KEPT_VERSION, lambda: self._simulator.fit(self._first[0]))
         self._simulator = self._simulator.given(fitted)
-        if self._stopped[0] or self._strains[0] > SAFE_STRAIN:
+        if self.stopped[0] or self.strains[0] > SAFE_STRAIN:
             # Around a policy that is too much for this robot, nearly all stop. The untrained one is gentler.
             untrained = np.clip(self.parameters.to_cube(self.problem.policy.untrained), 0, 1)
             self._simulate(self.propose(np.linspace(self.centre, untrained, _RETREAT_TRIALS)), rng)
@@ -126,26 +120,21 @@ class Transfer(Searcher):
 
     def _fit(self) -> None:
         prior = self._prior
-        near = np.argsort(np.linalg.norm(self._tried - self.centre, axis=1).round(9), kind="stable")[
-            :_NEAREST
-        ]
-        x, stopped = self._tried[near], self._stopped[near]
+        x, scores, strains, stopped = self.nearest()
         simulated = prior.score_model.predict(x)[0]
         error = _LEAST_ERROR * max(abs(float(prior.score_model.predict(prior.centre[None])[0][0])), 1e-9)
         # A stop says that a point is unsafe, and nothing about its score.
         known = ~stopped if not stopped.all() else stopped
-        values = np.where(stopped, simulated, self._scores[near])[known]
+        values = np.where(stopped, simulated, scores)[known]
         spread, found = simulated[known] - simulated[known].mean(), values - values.mean()
         doubt = (error / _TRUST_SPREAD) ** 2
         self.trust = float(np.clip((spread @ found + doubt) / (spread @ spread + doubt), 0.0, 1.5))
         belief = replace(prior.belief, noise=0.4)
         self._score_error = GaussianProcess(x[known], values - self.trust * simulated[known], belief, error)
-        self._strain_error = GaussianProcess(
-            x, self._strains[near] - prior.strain_model.predict(x)[0], belief, 0.1
-        )
+        self._strain_error = GaussianProcess(x, strains - prior.strain_model.predict(x)[0], belief, 0.1)
         mean, spread = self._predict(x)
         # A point that only just kept within the limits is worth little, however it scored.
-        risk = 1 - self._safety(x, _RECOMMENDED_STRAIN)
+        risk = 1 - self.safety(x, _RECOMMENDED_STRAIN)
         worth = np.where(same(x, x[stopped]), -np.inf, mean - risk * (np.ptp(mean) + error))
         self.centre = x[worth.argmax()] if np.isfinite(worth).any() else prior.centre
         self._target = float(self._predict(self.centre[None])[0][0])
@@ -158,21 +147,3 @@ class Transfer(Searcher):
             self._score_error.predict(points),
         )
         return self.trust * simulated + error, np.hypot(0.5 * self.trust * unsure, doubt)
-
-    def _safety(self, points: Array, bound: float) -> Array:
-        prior = self._prior
-        (simulated, unsure), (error, doubt) = (
-            prior.strain_model.predict(points),
-            self._strain_error.predict(points),
-        )
-        spread = np.sqrt(unsure**2 + doubt**2 + prior.strain_model.noise_std**2)
-        return np.asarray(ndtr((bound - simulated - error) / spread))
-
-    def _promise(self, points: Array) -> Array:
-        safety = self._safety(points, SAFE_STRAIN)
-        mean, spread = self._predict(points)
-        # The last trials go to telling the leaders apart.
-        closing = self.problem.trials - len(self._tried) <= _CLOSING_TRIALS
-        return np.asarray(
-            expected_improvement(mean, spread * (0.4 if closing else 1.0), self._target) * safety**_CAUTION
-        )
