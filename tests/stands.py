@@ -31,12 +31,12 @@ def stand(servo, mass_kg=1e-3, length_m=0.01, span=None, command="position"):
     return RobotModel("stand", Body((base, arm)), joints, (), length_m, command, mount_m=1.0)
 
 
-def run(model, goal, seconds, cap=1.0, start=0.0, **settings):
+def run(model, goal, seconds, cap=1.0, start=0.0, speed=1e9, **settings):
     """Each channel every 10 ms, at the engine's own step."""
     settings = SimulationSection(**IDEAL | settings)
     plant = Plant(model, settings, physics_step_s(model, settings, 0.01))
     plant.place([0], np.array([[start]]), [np.random.default_rng(0)])
-    plant.switch(ALL, cap, 1e9)
+    plant.switch(ALL, cap, speed)
     rows = []
     for _ in range(round(seconds / 0.01)):
         plant.advance(np.array([goal]), round(0.01 / plant.dt))

@@ -115,7 +115,7 @@ def test_over_serial_it_waits_for_the_ball_and_lowers_the_arm_before_releasing()
         poses = []
         robot.robot.watcher = lambda: poses.append(robot.robot.sense()["position"].copy())
         episode = start_trial(rollout)
-        assert robot.robot.powered_s > 12
+        assert robot.robot.powered_s > 10  # 6 s if the ball is left alone
     assert episode.ending is Ending.FINISHED
     assert episode.trace["ball"][0] == pytest.approx(ANCHOR - (0, 0, 0.2), abs=0.025)
     assert poses[-1] == pytest.approx(MODEL.rest, abs=0.1)

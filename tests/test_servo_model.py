@@ -43,11 +43,28 @@ def test_free_speed_and_stall_match_the_data_sheet(run, name, rpm, stall_nm, sta
     servo = CATALOGUE[name]
     assert run(stand(servo), 1000.0, 1)["velocity"][-1] == pytest.approx(rpm * math.tau / 60, rel=0.01)
     # It lifts a weight that is too much for it as far as its stall torque goes.
-    seen = run(stand(servo, 2 * stall_nm / (9.81 * 0.02), 0.02), 1000.0, 3)
-    assert 2 * math.sin(seen["position"][-1]) == pytest.approx(
-        1, rel=0.055
-    )  # friction may hold it either way
+    # Slowly, since friction would hold it wherever a swing ended.
+    seen = run(stand(servo, 2 * stall_nm / (9.81 * 0.02), 0.02), 1000.0, 3, speed=0.4)
+    assert 2 * math.sin(seen["position"][-1]) == pytest.approx(1, rel=0.03)
     assert seen["current"][-1] == pytest.approx(stall_a, rel=0.01)
+
+
+def test_an_sts3215_draws_its_rated_current_as_it_lifts_about_its_rated_load(run):
+    seen = run(stand(STS, 5.0, 0.02), 1.0, 4, speed=0.2)
+    rated = abs(seen["current"] - 0.65) < 0.05
+    assert 10 * np.sin(seen["position"][rated]).mean() == pytest.approx(5.0, rel=0.12)  # kg·cm
+
+
+def test_the_load_that_a_driver_infers_from_duty_is_none_but_friction_at_free_speed(run):
+    inferred = 1 - STS.back_emf_nm_s * FREE_RAD_S / (STS.stall_torque_nm + STS.coulomb_nm)
+    assert run(stand(STS), 1000.0, 1)["load"][-1] == pytest.approx(inferred, abs=0.003)
+
+
+def test_a_bench_fits_frictions_take_the_place_of_the_catalogues(run):
+    """Its stall torque is the motor's, of which a lift gets 1/(1 + μ)."""
+    fit = {"stall_torque_nm": 2.0, "motor_friction": 0.0, "load_friction": 0.25}
+    seen = run(stand(STS, 3.2 / (9.81 * 0.02), 0.02), 1000.0, 3, speed=0.4, servo=fit)
+    assert 3.2 * math.sin(seen["position"][-1]) == pytest.approx(2.0 / 1.25, rel=0.03)
 
 
 def test_the_rotor_gives_the_spin_up_time_of_the_armature(run):
@@ -59,7 +76,8 @@ def test_the_rotor_gives_the_spin_up_time_of_the_armature(run):
 
 
 def test_speed_follows_the_supply(run):
-    full, low = (run(stand(PLAIN), 1000.0, 1, supply_v=volts)["velocity"][-1] for volts in (7.4, 6.0))
+    model = stand(replace(PLAIN, coulomb_nm=0.0))
+    full, low = (run(model, 1000.0, 1, supply_v=volts)["velocity"][-1] for volts in (7.4, 6.0))
     assert low / full == pytest.approx(6.0 / 7.4, rel=0.01)
 
 
@@ -128,7 +146,7 @@ def test_a_weak_servo_gives_less_of_the_effort_that_is_asked(run, weaker):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_effort_driven_joint_is_stopped_short_of_its_end(engine):
-    model = stand(STS, 0.1, 0.1, (-1.5, 1.5), "effort")
+    model = stand(CATALOGUE["xl430"], 0.1, 0.1, (-1.5, 1.5), "effort")
     spec = RobotSpec(model, 0.02, full_layout(model))
     backend, reached = SimBackend(spec, SimulationSection(engine=engine)), []
     step = backend.step

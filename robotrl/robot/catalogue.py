@@ -31,6 +31,10 @@ def _gain(counts: int, duty_per_gain: float = _DUTY_PER_GAIN) -> dict[str, float
     return {"gain_per_rad": counts * duty_per_gain, "duty_per_gain": duty_per_gain}
 
 
+# Its frictions and rotor are fitted to logs of an SO-101 arm, with the motor held to the torque that its stall
+# current and free speed allow. The duty for a gain count is BAM's measurement.
+_STS3215 = _fit(0.022, 0.11, 0.02) | {"gear_friction": 0.75} | _gain(32, 0.166)
+
 _SERVOS = [
     describe_servo(
         "sts3215",
@@ -47,7 +51,7 @@ _SERVOS = [
                 step_rad=_TICK,
                 backlash_rad=math.radians(0.5),
             ),
-            "identified": _fit(0.02840, 0.05239, 0.05909) | _gain(32, 0.166),
+            "identified": _STS3215,
         },
     ),
     describe_servo(
@@ -56,7 +60,7 @@ _SERVOS = [
         {
             "data sheet": _sheet(30 * _KG_CM, 45, 2.7, (4.0, 12.0, 14.0), shutdown_c=70, step_rad=_TICK),
             # The gearbox is taken to be the 7.4 V servo's.
-            "estimated": _fit(0.02840, 0.05239, 0.05909) | _gain(32, 0.166),
+            "estimated": _STS3215,
         },
     ),
     describe_servo(

@@ -31,6 +31,7 @@ class ServoFigures(Options):
     gain_per_rad: PositiveFloat | None = None
     backlash_rad: NonNegativeFloat | None = None
     acceleration_rad_s2: NonNegativeFloat | None = None
+    gear_friction: NonNegativeFloat | None = None
     motor_friction: NonNegativeFloat | None = None
     load_friction: NonNegativeFloat | None = None
     stiction_nm: NonNegativeFloat | None = None

@@ -35,7 +35,9 @@ class Servo:
     heat_time_s: float
     duty_per_gain: float = 0.0  # gain_per_rad for each count of the firmware's P gain; 0 if it has none
     acceleration_rad_s2: float = 0.0  # at which its firmware ramps toward a goal; 0 for no ramp
-    # A fit to bench logs gives these.
+    # Friction for each N·m of the load. The stall torque is what it leaves, so the motor is that much stronger.
+    gear_friction: float = 0.0
+    # A fit to bench logs gives these. Its stall torque is the torque before they take their share.
     motor_friction: float = 0.0  # friction for each N·m of the motor
     load_friction: float = 0.0  # and of the load
     stiction_nm: float = 0.0  # more friction at rest
@@ -46,8 +48,11 @@ class Servo:
 
     @property
     def back_emf_nm_s(self) -> float:
-        return float(
-            back_emf_nm_s(self.stall_torque_nm / self.free_speed_rad_s, self.viscous_nm_s, self.geared)
+        """The effort that each rad/s takes, if full duty is the stall torque and Coulomb's friction."""
+        lifting_nm = self.stall_torque_nm * (1 + self.gear_friction)
+        share = (self.stall_torque_nm + self.coulomb_nm) / (lifting_nm + self.coulomb_nm)
+        return share * float(
+            back_emf_nm_s(lifting_nm / self.free_speed_rad_s, self.viscous_nm_s, self.geared)
         )
 
     @property
@@ -62,6 +67,9 @@ class Servo:
 
     def given(self, figures: dict[str, Any]) -> "Servo":
         """This servo with some figures replaced by the user's."""
+        if figures.keys() & {"motor_friction", "load_friction"}:
+            # These describe the same gears another way, which must not be counted twice.
+            figures = {"gear_friction": 0.0} | figures
         return replace(self, basis=self.basis | dict.fromkeys(figures, "given"), **figures)
 
     def resized(self, figures: dict[str, float]) -> "Servo":

@@ -64,7 +64,7 @@ def replay(logs: Sequence[BenchLog], figures: Mapping[str, Array], servo: Servo)
         for rows in zip(*((log.positions, log.goals, log.powered) for log in logs), strict=True)
     )
     delay_s = own.pop("delay_s")[:, 0]
-    actuators = replace(Actuators.of([servo], len(gain)), **own)
+    actuators = replace(Actuators.of([servo.given(dict.fromkeys(own, 0.0))], len(gain)), **own)
     engine = _Pendulums(weight, inertia, actuators.armature_kg_m2, start[:, 0])
     servos = Servos(engine, actuators, True, 0.0, float(delay_s.max()))
     servos.gain, servos.delay_s, servos.supply_v, servos.volts = (

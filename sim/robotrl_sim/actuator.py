@@ -1,7 +1,7 @@
 """The servo's law, as pure functions of arrays. Both engines and every fit use these, and hold no law of their own.
 
     duty  = clip(gain·(goal − angle), ±cap)
-    motor = ((stall + coulomb)·duty·V/V₀ − back EMF·speed) / (1 + droop·duty²)
+    motor = ((stall·(1 + gear friction) + coulomb)·duty·V/V₀ − back EMF·speed) / (1 + droop·duty²)
 
 Arrays are (robots, joints), or (robots, physics steps, joints). No result depends on another robot's row.
 """
@@ -33,6 +33,7 @@ class Actuators:
     viscous_nm_s: Array
     heat_rise_c: Array
     heat_time_s: Array
+    gear_friction: Array
     motor_friction: Array
     load_friction: Array
     stiction_nm: Array
@@ -46,18 +47,23 @@ class Actuators:
         return cls(*(np.tile([float(getattr(s, f.name)) for s in servos], (robots, 1)) for f in fields(cls)))
 
     @cached_property
+    def lifting_nm(self) -> Array:
+        """What the motor spends on the stall torque, and on the gears' friction under it."""
+        return self.stall_torque_nm * (1 + self.gear_friction)
+
+    @cached_property
     def full_drive_nm(self) -> Array:
-        """The torque of full duty at a standstill, before friction."""
-        return self.stall_torque_nm + self.coulomb_nm
+        """The torque of full duty at a standstill, before friction. It draws the stall current."""
+        return self.lifting_nm + self.coulomb_nm
 
     @cached_property
     def back_emf(self) -> Array:
-        return back_emf_nm_s(self.stall_torque_nm / self.free_speed_rad_s, self.viscous_nm_s, self.geared)
+        return back_emf_nm_s(self.lifting_nm / self.free_speed_rad_s, self.viscous_nm_s, self.geared)
 
     @cached_property
     def viscous(self) -> Array:
         """With the back EMF, this makes up the torque-speed line."""
-        line = self.stall_torque_nm / self.free_speed_rad_s
+        line = self.lifting_nm / self.free_speed_rad_s
         return np.where(self.geared, line - self.back_emf, self.viscous_nm_s)
 
     @cached_property
@@ -68,7 +74,7 @@ class Actuators:
     def plain(self) -> bool:
         """Whether friction is Coulomb's alone, with no droop."""
         growing = self.motor_friction, self.load_friction, self.motor_stiction, self.load_stiction
-        return not np.any([*growing, self.stiction_nm, self.droop])
+        return not np.any([*growing, self.gear_friction, self.stiction_nm, self.droop])
 
     @cached_property
     def rise_c(self) -> Array:
@@ -123,7 +129,8 @@ def droop(figures: Actuators, duty: Array) -> Array:
 
 def friction_nm(figures: Actuators, motor_nm: Array, load_nm: Array, speed: Array) -> Array:
     """The most that the gears resist. They bind harder the more they carry, and hardest at rest."""
-    sliding = figures.coulomb_nm + abs(figures.motor_friction * motor_nm + figures.load_friction * load_nm)
+    of_load = figures.gear_friction + figures.load_friction
+    sliding = figures.coulomb_nm + abs(figures.motor_friction * motor_nm + of_load * load_nm)
     sticking = figures.stiction_nm + abs(figures.motor_stiction * motor_nm + figures.load_stiction * load_nm)
     return np.asarray(sliding + sticking * np.exp(-abs(speed) / figures.stiction_rad_s))
 
