@@ -11,7 +11,7 @@ def inertial(mass, xyz="0 0 0", moment=None):
     )
 
 
-def quadruped(joints=3, seed=None, rpy="0 0 0", sprawl=False, extra=""):
+def quadruped(joints=3, seed=None, rpy="0 0 0", sprawl=False, extra="", hips_x=(0.12, -0.12)):
     """A 1 kg trunk with legs of 0.1 + 0.1 m. A seed shuffles the order, the names and the axes' signs."""
     rng = np.random.default_rng(seed)
     parts = [
@@ -21,7 +21,7 @@ def quadruped(joints=3, seed=None, rpy="0 0 0", sprawl=False, extra=""):
         '<collision><geometry><box size="0.26 0.1 0.04"/></geometry></collision></link>',
     ]
     numbers = iter(range(99) if seed is None else rng.permutation(99))
-    for x, y in [(0.12, 0.07), (0.12, -0.07), (-0.12, 0.07), (-0.12, -0.07)]:
+    for x, y in [(x, y) for x in hips_x for y in (0.07, -0.07)]:
         down, out = (0, 0, -0.1), (0, np.sign(y) * 0.07, 0)
         chain = [((1, 0, 0), (0, 0, 0)), ((0, 1, 0), down), ((0, 1, 0), down)][-joints:]
         if sprawl:

@@ -18,8 +18,6 @@ from robotrl.robot.spec import RobotSpec
 from robotrl.types import GRAVITY_M_S2, Array
 
 _SAMPLES = 64  # poses solved for each cycle
-# For each of CORNERS: which end it is at, which side (left is 1), and its phase.
-_LEGS = (("front", 1, 0.0), ("front", -1, 0.5), ("rear", 1, 0.5), ("rear", -1, 0.0))
 
 
 class HalfEllipse(OpenLoop):
@@ -27,6 +25,8 @@ class HalfEllipse(OpenLoop):
         model = spec.model
         try:
             self._legs = find_legs(model.body)
+            if len(self._legs) < 4:
+                raise InputError("it needs four legs or more")
         except InputError as error:
             raise InputError(f"half-ellipse does not suit {model.name}: {error}", "policy.name") from None
         self._joints = [[model.names.index(name) for name in leg.names] for leg in self._legs]
@@ -78,9 +78,9 @@ class HalfEllipse(OpenLoop):
         # Pose 0 is the standing one; the rest are one cycle, with its first pose again at the end.
         table = np.tile(self._home, (len(params), _SAMPLES + 2, 1))
         ranges, phases = self.spec.model.ranges, np.linspace(0, 1, _SAMPLES + 1)
-        for leg, joints, foot, (end, side, phase) in zip(
-            self._legs, self._joints, self._feet, _LEGS, strict=True
-        ):
+        for leg, joints, foot in zip(self._legs, self._joints, self._feet, strict=True):
+            # Each leg is half a cycle from its neighbours: a trot on four legs, a tripod on six.
+            end, side, phase = leg.end, leg.side, (leg.rank + (leg.side < 0)) % 2 / 2
             shift = (p[f"{end}_x_m"], side * p.get(f"{end}_y_m", 0.0), self._height - p[f"{end}_height_m"])
             stride = p["stride_m"] * (1 - side * p["skew"])
             targets = np.repeat(foot + np.stack(np.broadcast_arrays(*shift), axis=-1), _SAMPLES + 2, axis=1)

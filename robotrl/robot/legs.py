@@ -1,6 +1,6 @@
-"""Find a quadruped's legs in its kinematic tree, and solve for their joint angles."""
+"""Find a robot's legs in its kinematic tree, and solve for their joint angles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from robotrl.errors import InputError
 from robotrl.robot.body import Body, Link
 from robotrl.types import Array, clip
-
-CORNERS = ("front left", "front right", "rear left", "rear right")
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,20 @@ class Leg:
     pivots: Array
     axes: Array
     foot: Array
+    # `find_legs` sets these.
+    side: int = 0  # 1 on the left, and −1 on the right
+    rank: int = 0  # of its pair, from 0 at the front
+    pairs: int = 1
+
+    @property
+    def end(self) -> str:
+        """The half of the body that it is in. A middle pair counts as rear."""
+        return "front" if self.rank < self.pairs // 2 else "rear"
+
+    @property
+    def place(self) -> str:
+        along = {self.pairs - 1: "rear ", 0: "front "}.get(self.rank, "middle ") if self.pairs > 1 else ""
+        return along + ("left" if self.side > 0 else "right")
 
     @property
     def sprawls(self) -> bool:
@@ -93,24 +105,29 @@ def _cross(axis: Array, vectors: Array) -> Array:
 
 
 def find_legs(body: Body) -> list[Leg]:
-    """The four legs, in the order of CORNERS."""
-    legs = four_limbs(body)
-    hips = np.array([leg.pivots[0, :2] for leg in legs])
-    corners = [2 * int(x < 0) + int(y < 0) for x, y in hips - hips.mean(axis=0)]
-    if sorted(corners) != [0, 1, 2, 3]:
+    """The legs of a body that faces x with z up: pair by pair from the front, the left one first."""
+    legs = alike_limbs(body)
+    middle, pairs = np.mean([leg.pivots[0, 1] for leg in legs]), len(legs) // 2
+    legs.sort(key=lambda leg: -leg.pivots[0, 0])
+    sides = [-1 if leg.pivots[0, 1] < middle else 1 for leg in legs]
+    along = np.array([leg.pivots[0, 0] for leg in legs])
+    if sides[::2] != [-side for side in sides[1::2]] or (along[1:-1:2] <= along[2::2]).any():
         names = ", ".join(leg.names[0] for leg in legs)
-        raise InputError(f"the hips ({names}) are not at four corners; check these joints' origins")
-    return [legs[corners.index(corner)] for corner in range(4)]
+        raise InputError(
+            f"the hips ({names}) are not in left and right pairs, one behind another; check these joints' origins"
+        )
+    placed = [replace(leg, side=sides[n], rank=n // 2, pairs=pairs) for n, leg in enumerate(legs)]
+    return sorted(placed, key=lambda leg: (leg.rank, -leg.side))
 
 
-def four_limbs(body: Body) -> list[Leg]:
-    """The four limbs that are most alike, so that a neck or a tail is not taken for a leg."""
+def alike_limbs(body: Body) -> list[Leg]:
+    """An even number of limbs. One that is left over is the least like the rest: a neck or a tail."""
     chains = limb_chains(body)
     limbs = [_leg(body, chain) for chain in chains if len(chain) in (2, 3)]
-    if not 4 <= len(limbs) <= 5:
+    if len(limbs) < 2:
         found = "; ".join(" > ".join(body.hinges[link].name for link in chain) for chain in chains)
         raise InputError(
-            f"a quadruped needs four legs of two or three turning joints each, and this robot has "
+            f"legs come in pairs, with two or three turning joints each, and this robot has "
             f"{len(limbs)} such limbs (its chains of joints: {found or 'none'}). "
             "Make every other joint `fixed`"
         )
@@ -120,7 +137,7 @@ def four_limbs(body: Body) -> list[Leg]:
     def oddness(leg: Leg) -> tuple[float, float]:
         return round(abs(leg.reach_m - typical), 3), -float(np.prod(np.sort(abs(leg.pivots[0] - middle))[1:]))
 
-    return sorted(limbs, key=oddness)[:4]
+    return sorted(limbs, key=oddness)[: len(limbs) // 2 * 2]
 
 
 def limb_chains(body: Body) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Choose how a quadruped stands and how it lies down, from its legs alone."""
+"""Choose how a legged robot stands and how it lies down, from its legs alone."""
 
 import itertools
 import math
@@ -7,19 +7,19 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.robot.body import Body
-from robotrl.robot.legs import CORNERS, Leg, find_legs
+from robotrl.robot.legs import Leg, find_legs
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl.types import GRAVITY_M_S2, Array
 
 _CLEARANCE_RAD = 0.08  # between a chosen pose and the end of a joint's range
 _EXTENSIONS = (0.8, 0.85, 0.9, 0.93, 0.96)  # standing heights to try, as shares of the leg's length
-_EASY_LOAD = 0.25  # of stall torque on four feet; a trot doubles it
+_EASY_LOAD = 0.25  # of stall torque on all feet; walking on half of them doubles it
 _MOST_LOAD = 0.5
 
 
 def stand_up(name: str, body: Body, servos: dict[str, Servo], notes: list[str]) -> RobotModel:
-    """Make a model of a four-legged body, adding to `notes` what was assumed."""
+    """Make a model of a legged body, adding to `notes` what was assumed."""
     legs = find_legs(body)
     if stub := next((leg for leg in legs if leg.reach_m < 1e-3), None):
         raise _cannot_stand(stub)
@@ -37,9 +37,9 @@ def stand_up(name: str, body: Body, servos: dict[str, Servo], notes: list[str]) 
             "robot.servo",
         )
     home = {joint: float(np.clip(0.0, *span)) if span else 0.0 for joint, span in ranges.items()}
-    for corner, leg, stance in zip(CORNERS, legs, stances, strict=True):
+    for leg, stance in zip(legs, stances, strict=True):
         home |= zip(leg.names, stance.tolist(), strict=True)
-        notes.append(f"{corner} leg, {leg.reach_m:.3f} m: {', '.join(leg.names)}")
+        notes.append(f"{leg.place} leg, {leg.reach_m:.3f} m: {', '.join(leg.names)}")
     notes.append(f"standing takes {load:.0%} of the stall torque of {weakest}")
     if load > _EASY_LOAD:
         notes.append("the servos are weak for this robot: expect a slow gait and safety stops")
@@ -97,7 +97,7 @@ def _cannot_stand(leg: Leg) -> InputError:
 
 
 def _load(leg: Leg, stance: Array, mass_kg: float, servos: dict[str, Servo]) -> tuple[float, str]:
-    torques = abs(leg.locate(stance[None])[1][0, 2]) * mass_kg * GRAVITY_M_S2 / 4
+    torques = abs(leg.locate(stance[None])[1][0, 2]) * mass_kg * GRAVITY_M_S2 / (2 * leg.pairs)
     return max((float(t) / servos[n].stall_torque_nm, n) for t, n in zip(torques, leg.names, strict=True))
 
 

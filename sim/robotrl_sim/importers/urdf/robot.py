@@ -7,7 +7,7 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.robot.body import Body
-from robotrl.robot.legs import four_limbs, limb_chains, tip
+from robotrl.robot.legs import alike_limbs, limb_chains, tip
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl_sim.importers.urdf.document import Document
@@ -30,8 +30,10 @@ def load_urdf(path: Path, servo_for: ServoFor, notes: list[str]) -> RobotModel:
         figures = (document.number(limit, figure, "0") for figure in ("effort", "velocity"))
         servos[hinge.name] = servo_for(hinge.name, *figures)
     try:
-        legs = four_limbs(body)
+        legs = alike_limbs(body)
     except InputError:
+        legs = []
+    if len(legs) != 4:
         return _general(name, body, servos, notes)
     try:
         return stand_up(name, upright(body, legs, notes), servos, notes)
