@@ -141,7 +141,7 @@ class FakeBackend:
             raise RobotFault("not armed")
         self.commands.append(command.copy())
         self.time_s += self.spec.period_s
-        if self.spec.model.command == "position":
+        if self.spec.model.command.sets_pose:
             self.position = command.copy()
         state = self.state()
         if self.meddle:

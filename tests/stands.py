@@ -4,6 +4,7 @@ import numpy as np
 
 from robotrl.robot.body import Body, Hinge, Shape
 from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.command import Command
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl.robot.state import States
@@ -28,7 +29,7 @@ def stand(servo, mass_kg=1e-3, length_m=0.01, span=None, command="position"):
     bob = Shape("sphere", (0.004,) * 3, (0, 0, -length_m))
     arm = solid("bob", Hinge("pivot", 0, (0, 0, 0), (0, 1, 0), span), mass_kg, bob)
     joints = (Joint("pivot", servo, span, 0.0, 0.0),)
-    return RobotModel("stand", Body((base, arm)), joints, (), length_m, command, mount_m=1.0)
+    return RobotModel("stand", Body((base, arm)), joints, (), length_m, Command(command), mount_m=1.0)
 
 
 def run(model, goal, seconds, cap=1.0, start=0.0, speed=1e9, **settings):

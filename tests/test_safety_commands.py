@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from helpers import FakeBackend, experiment
 from robotrl.errors import InputError, SafetyStop
+from robotrl.robot.command import Command
 from robotrl.robot.state import Layout
 from robotrl.safety.limits import LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
@@ -47,7 +48,7 @@ def test_positions_stay_in_range_and_under_speed(actions, speed, start):
 
 @given(ACTIONS, st.floats(0.05, 1))
 def test_efforts_stay_under_the_cap(actions, cap):
-    spec = replace(SPEC, model=replace(SPEC.model, command="effort"))
+    spec = replace(SPEC, model=replace(SPEC.model, command=Command.EFFORT))
     sent = drive(spec, LimitsSection(max_drive=cap), actions)
     assert np.all(abs(sent) <= cap * 1.079)
 

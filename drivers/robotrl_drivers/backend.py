@@ -41,7 +41,7 @@ class SerialBackend:
         self._clock = clock = connection.clock
         self._live = False  # whether torque may be on
         self._unreleased: RobotFault | None = None
-        bus = spec.model.joints[0].servo.bus
+        bus = spec.model.bus
         kind = BUSES[bus].driver
         with ExitStack() as stack:
             self._link = link = connection.open(connection.port, kind.baud(settings.baud))

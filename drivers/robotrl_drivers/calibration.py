@@ -106,7 +106,7 @@ def load_calibration(path: str | None, model: RobotModel, ids: dict[str, int]) -
 
 def usable_range(model: RobotModel, joint: Joint) -> tuple[float, float] | None:
     """A servo that is driven by position has under one turn, even where the joint could turn without end."""
-    if joint.range_rad or model.command == "effort":
+    if joint.range_rad or model.command.sets_torque:
         return joint.range_rad
     return joint.home_rad - _MOST_TURN_RAD, joint.home_rad + _MOST_TURN_RAD
 

@@ -54,7 +54,7 @@ def assumptions(notes: list[str]) -> str:
 def hardware_section(model: RobotModel | None, file: Path) -> str:
     names = model.names if model else []
     ids = "".join(f"    {flow(name)}: {number}\n" for number, name in enumerate(names, 1))
-    hobby = model is not None and model.joints[0].servo.bus == "pwm"
+    hobby = model is not None and all(joint.servo.hobby for joint in model.joints)
     bolted = model is not None and model.mount_m is not None
     blind = ["position, speed, load, stall, temperature, voltage"] * hobby + ["tilt, travel"] * (not bolted)
     return (

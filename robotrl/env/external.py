@@ -14,7 +14,7 @@ from robotrl.types import Array, Rng, clip
 
 class OneExternalEnv(Robots):
     def __init__(self, game: ExternalEnv) -> None:
-        self._game, self._chooses = game, game.spec.model.command == "choice"
+        self._game, self._chooses = game, game.spec.model.command.discrete
         self._low, self._high = np.array(list(game.spec.commands.values())).T
 
     def begin(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> Endings:

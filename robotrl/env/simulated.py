@@ -22,7 +22,7 @@ class SimulatedRobots(Robots):
     def __init__(self, backend: BatchBackend, limits: Limits) -> None:
         self._backend, self._limits, self.size, spec = backend, limits, backend.size, backend.spec
         self._bounds, self._gauges = Bounds.of(spec, limits), Gauges(spec, limits)
-        self._by_position, self._home = spec.model.command == "position", spec.model.home
+        self._by_position, self._home = spec.model.command.sets_pose, spec.model.home
         self.applied = np.zeros((self.size, len(self._home)))
         self._watch = monitor.begun(self._gauges, backend.read())
 

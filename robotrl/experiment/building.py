@@ -112,7 +112,7 @@ def _policy(
             "search.method",
         )
     command, suited = offered.model.command, searcher.policies
-    name = config.policy.name or (*suited, "periodic" if command == "position" else "squashed-linear")[0]
+    name = config.policy.name or (*suited, "periodic" if command.sets_pose else "squashed-linear")[0]
     config = config.model_copy(update={"policy": config.policy.model_copy(update={"name": name})})
     if suited and name not in suited:
         raise InputError(

@@ -58,7 +58,7 @@ def value_policy(spec: RobotSpec, options: Any, files: Json, features: str, fold
     if files["levels"] != _levels(spec):
         raise InputError("this policy was learnt over other states; keep the task's size as it was", "task")
     model, ranges = spec.model, dict(spec.commands) | options.ranges
-    moves_joints = model.command == "position" and not files["skills"]
+    moves_joints = model.command.sets_pose and not files["skills"]
     usual_s = _SKILL_S if files["skills"] else _EFFORT_S
     if moves_joints:
         refuse_beyond_memory("table", options.levels, 2 * len(ranges))
@@ -132,7 +132,7 @@ def _skill(spec: RobotSpec, data: Json, key: str, folder: Path) -> tuple[Policy,
 
 def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:
     levels = _levels(spec)
-    if not (isinstance(task, ExternalEnv) and all(levels) and spec.model.command == "choice"):
+    if not (isinstance(task, ExternalEnv) and all(levels) and spec.model.command.discrete):
         raise InputError("subgoals need a game whose states and actions are both discrete", "policy.subgoals")
     shape = math.prod(levels), len(spec.commands)
     refuse_beyond_memory("table", *shape)

@@ -69,7 +69,7 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
         raise InputError(
             f"this is a feedback policy: it reads {', '.join(needs)}, so no table can stand for it"
         )
-    if model.command != "position":
+    if not model.command.sets_pose:
         raise InputError("this robot is driven by effort, which is not safe without feedback")
     scale, limits, notes = None, experiment.limits, []
     if settings.calibration and Path(settings.calibration).exists():
@@ -86,7 +86,7 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
     except SafetyStop as stop:
         raise InputError(f"the policy cannot be played ({stop})") from None
     times = spec.period_s * np.arange(len(angles), dtype=np.float64)
-    bus = BUSES.get(model.joints[0].servo.bus)
+    bus = BUSES.get(model.bus)
     hobby = bus and bus.driver is BridgeServos
     units = ["rad", bus.driver.UNIT] if bus and scale else ["rad"]
     counts = scale.counts(angles).astype(int).tolist() if scale else [[]] * len(angles)

@@ -39,7 +39,7 @@ def connect(port: Port) -> Connection:
 
 def wiring(settings: HardwareSection, model: RobotModel) -> tuple[type[Servos], int, dict[str, int]]:
     """The bus's driver, its baud rate, and each joint's ID on it."""
-    bus = model.joints[0].servo.bus
+    bus = model.bus
     if any(map(model.slides, model.names)):
         raise InputError(f"{model.name} is for simulation only; on a port, try `pendulum`", "robot.model")
     if bus is None:
@@ -118,7 +118,7 @@ class Hardware:
 
 def sensed_channels(config: Config, model: RobotModel) -> set[str]:
     """What the real robot measures: by its servos, and by the config's sensors or else a virtual robot's."""
-    bus, folder = model.joints[0].servo.bus, config.folder
+    bus, folder = model.bus, config.folder
     channels = set(BUSES[bus].driver.CHANNELS if bus else JOINT_CHANNELS)
     for index, entry in enumerate(config.hardware.sensors):
         channels |= _sensor(entry, model, folder, f"hardware.sensors.{index}").channels.keys()

@@ -13,7 +13,8 @@ from robotrl.episode import Proposal
 from robotrl.errors import InputError, suggest
 from robotrl.options import Interval, Options
 from robotrl.policies.parameters import Parameter, Parameters
-from robotrl.robot.spec import Command, RobotSpec
+from robotrl.robot.command import Command
+from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
 from robotrl.types import Array, Json, Rng
 
@@ -61,7 +62,7 @@ class Policy(ABC):
     """Subclasses write `declare` and `controller`, and raise InputError for a robot that does not suit."""
 
     Options: ClassVar[type[PolicyOptions]] = PolicyOptions
-    commands: ClassVar[tuple[Command, ...]] = ("position",)
+    commands: ClassVar[tuple[Command, ...]] = (Command.POSITION,)
     needs: frozenset[str] = frozenset()  # the sensors that it reads
     side_by_side: ClassVar[bool] = False  # whether its controllers share no state, and so may run as a batch
     lasts_s: float = 0.0  # the length of a motion that must be played whole

@@ -7,6 +7,7 @@ import numpy as np
 
 from robotrl.policies.base import Controller, Policy, ramp
 from robotrl.policies.parameters import Parameter
+from robotrl.robot.command import Command
 from robotrl.robot.state import State
 from robotrl.types import Array
 
@@ -20,7 +21,7 @@ class Excitation(Policy):
     """Three sines about the working pose. Each joint has its own frequencies and phases, set by `pattern`."""
 
     side_by_side = True
-    commands = ("position", "effort")
+    commands = (Command.POSITION, Command.EFFORT)
 
     def declare(self) -> Iterator[Parameter]:
         yield Parameter("pattern", "", 0.0, 0.0, 100.0)
@@ -30,9 +31,10 @@ class Excitation(Policy):
         model, rng = self.spec.model, np.random.default_rng(int(params[0]))
         shape = (len(model.joints), len(_HERTZ))
         rates, phases = math.tau * _HERTZ * rng.uniform(0.8, 1.2, shape), rng.uniform(0, math.tau, shape)
-        by_position = model.command == "position"
-        centre = model.home * by_position
-        size = params[1] * (1.0 if by_position else _EFFORT_PER_RAD * model.figure("stall_torque_nm"))
+        centre = model.command.neutral(model.home)
+        size = params[1] * (
+            1.0 if model.command.sets_pose else _EFFORT_PER_RAD * model.figure("stall_torque_nm")
+        )
 
         def act(time_s: float, state: State) -> Array:
             return np.asarray(centre + ramp(time_s) * size * (np.sin(rates * time_s + phases) @ _SWING_RAD))

@@ -17,6 +17,7 @@ from robotrl.errors import InputError
 from robotrl.options import Interval
 from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions
 from robotrl.policies.parameters import Parameter
+from robotrl.robot.command import Command
 from robotrl.robot.joint_signals import joint_signals
 from robotrl.robot.observation import Features, ObservationSpec, Signal
 from robotrl.robot.spec import RobotSpec
@@ -90,12 +91,12 @@ def _indicators(view: ObservationSpec) -> ObservationSpec:
 class SquashedLinear(Policy):
     Options = FeedbackOptions
     side_by_side = True
-    commands = ("position", "effort", "action", "choice")
+    commands = tuple(Command)
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         usual = {
             "inputs": ("position", "velocity", *["tilt"] * ("tilt" in spec.layout)),
-            "hold_s": max(spec.period_s, _POSITION_HOLD_S * (spec.model.command == "position")),
+            "hold_s": max(spec.period_s, _POSITION_HOLD_S * (spec.model.command.sets_pose)),
             "ranges": dict(spec.commands),
         }
         options = options.model_copy(update=usual | options.model_dump(exclude_none=True))
@@ -114,10 +115,10 @@ class SquashedLinear(Policy):
             Signal(f"{name}_command", "", middle, half)
             for name, middle, half in zip(spec.commands, self.middle, self.half, strict=True)
         ]
-        self._choosing = spec.model.command == "choice"
+        self._choosing = spec.model.command.discrete
         self.features = Features([*self.view.signals, *last * (not self._choosing)])
         # The command in force before the first decision.
-        self.resting = spec.model.home if spec.model.command == "position" else np.zeros(len(last))
+        self.resting = spec.model.home if spec.model.command.sets_pose else np.zeros(len(last))
         self.bases: int = getattr(options, "bases", 0)
         super().__init__(spec, options)
 

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat
 
 from robotrl.policies.base import Controller, Policy, PolicyOptions
 from robotrl.policies.parameters import Parameter
+from robotrl.robot.command import Command
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State
 from robotrl.types import Array
@@ -26,7 +27,7 @@ class Linear(Policy):
 
     Options = LinearOptions
     side_by_side = True
-    commands = ("position", "effort")
+    commands = (Command.POSITION, Command.EFFORT)
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         self._inputs = list(dict.fromkeys(options.inputs))
@@ -37,7 +38,7 @@ class Linear(Policy):
 
     def declare(self) -> Iterator[Parameter]:
         model = self.spec.model
-        by_position = model.command == "position"
+        by_position = model.command.sets_pose
         unit = "rad" if by_position else "N·m"
         # Each reading's name, unit and typical size.
         readings = {
@@ -58,7 +59,7 @@ class Linear(Policy):
         model = self.spec.model
         home = model.home
         rows = params.reshape(len(home), -1)
-        bias, gains = rows[:, 0] + home * (model.command == "position"), rows[:, 1:]
+        bias, gains = rows[:, 0] + model.command.neutral(home), rows[:, 1:]
 
         def act(time_s: float, state: State) -> Array:
             readings = [state[c] - home if c == "position" else state[c] for c in self._inputs]

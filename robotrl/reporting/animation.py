@@ -88,7 +88,7 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
     focus, ties = 0.25 * span, None
     if model.mount_m is not None:
         height, focus = np.full(len(times), model.mount_m), 0.62 * model.mount_m
-    if model.command == "effort":
+    if model.command.sets_torque:
         # The whole swing must fit, and a long rail need not.
         span, focus = model.reach_m * (3.6 if any(map(model.slides, model.names)) else 2.6), height[0]
     if model.toy and "ball" in trace.layout:

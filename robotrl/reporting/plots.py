@@ -100,7 +100,7 @@ def joint_angles(model: RobotModel, trace: Trace) -> bytes:
     }
     panels = figure.subplots(rows, columns, sharex=True, squeeze=False, gridspec_kw=margins | {"hspace": 0.4})
     for index, (axes, name) in enumerate(zip(panels.flat, names, strict=False)):
-        if model.command == "position":
+        if model.command.sets_pose:
             axes.plot(
                 trace.times[:-1], trace.requested[:, index], color=RED, lw=0.8, ls=":", label="requested"
             )

@@ -21,7 +21,7 @@ def joint_signals(spec: RobotSpec, inputs: Collection[str]) -> ObservationSpec:
             joint, unit, slides = driven.get(name), model.unit(name), model.slides(name)
             low, high = (joint and joint.range_rad) or (-math.inf, math.inf)
             speed = swing * (model.reach_m if slides else 1.5)
-            if joint and model.command == "position":
+            if joint and model.command.sets_pose:
                 speed = joint.servo.free_speed_rad_s / 2
             position = Signal(
                 f"{name}_position",

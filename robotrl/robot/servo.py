@@ -61,6 +61,11 @@ class Servo:
         return self.armature_kg_m2 > 0
 
     @property
+    def hobby(self) -> bool:
+        """It takes pulses, and reports nothing."""
+        return self.bus == "pwm"
+
+    @property
     def reported_name(self) -> str:
         """What it calls itself on a bus, where variants for other supplies cannot be told apart."""
         return self.name.removesuffix("-12v")
@@ -77,7 +82,7 @@ class Servo:
         torque = figures.get("stall_torque_nm", self.stall_torque_nm) / self.stall_torque_nm
         speed = figures.get("free_speed_rad_s", self.free_speed_rad_s) / self.free_speed_rad_s
         # A bus servo's load is read from its current, so a higher rating would loosen that limit.
-        power = torque * speed if self.bus == "pwm" else min(torque * speed, 1.0)
+        power = torque * speed if self.hobby else min(torque * speed, 1.0)
         # As in the estimates of `describe_servo`.
         factors = {
             "stall_current_a": power,

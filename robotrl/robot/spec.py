@@ -4,19 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from robotrl.robot.ball_and_cup import BallAndCup
 from robotrl.robot.body import Body
+from robotrl.robot.command import Command
 from robotrl.robot.observation import ObservationSpec
-from robotrl.robot.servo import Servo
+from robotrl.robot.servo import Bus, Servo
 from robotrl.robot.state import Layout
 from robotrl.types import Array
-
-# The last two are a game's: an action in a box, or a preference for each of its choices.
-Command = Literal["position", "effort", "action", "choice"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class RobotModel:
     joints: tuple[Joint, ...]
     feet: tuple[int, ...]  # links whose contact with the floor is reported
     reach_m: float  # the length of a limb
-    command: Command = "position"  # rad, or N·m at standstill
+    command: Command = Command.POSITION
     mount_m: float | None = None  # the height at which its base is bolted down; None if it stands free
     toy: BallAndCup | None = None
     passive: tuple[str, ...] = ()  # hinges with an encoder but no servo
@@ -60,6 +57,12 @@ class RobotModel:
     def ranges(self) -> Array:
         """Row 0 is each joint's lowest angle, and row 1 its highest."""
         return np.array([joint.range_rad or (-math.inf, math.inf) for joint in self.joints]).T.copy()
+
+    @property
+    def bus(self) -> Bus | None:
+        """The one that every servo is on. None if they differ, or are not named."""
+        buses = {joint.servo.bus for joint in self.joints}
+        return buses.pop() if len(buses) == 1 else None
 
     @property
     def supply_v(self) -> float:

@@ -79,11 +79,11 @@ class HardwareExecutor(LocalExecutor):
     def _move_a_little(self, params: Array) -> None:
         robot, controller = self._robot, self._rollout.policy.controller(params)
         period_s = robot.spec.period_s
-        still = controller.start * (robot.spec.model.command == "position")
+        still = robot.spec.model.command.neutral(controller.start)
         # A feedback policy may begin by doing nothing, which would show the operator nothing.
         size = _SWAY * bool(self._rollout.policy.needs)
         sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
-        centre = sway.start * (robot.spec.model.command == "position")
+        centre = robot.spec.model.command.neutral(sway.start)
 
         def act(time_s: float, state: State) -> Array:
             own, swayed = controller.act(time_s, state), sway.act(time_s, state)

@@ -41,7 +41,7 @@ class Gauges:
 
     def __init__(self, spec: RobotSpec, limits: Limits) -> None:
         self._limits, self._envelope = limits, limits.envelope(spec)
-        self._by_effort = spec.model.command == "effort"
+        self._by_effort = spec.model.command.sets_torque
         self.layout, self.period_s, self.names = spec.layout, spec.period_s, spec.model.names
         self.top_speed, self.max_stale_s = spec.model.top_speed_m_s, limits.settings.max_stale_s
         self.channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})

@@ -19,7 +19,7 @@ class Bounds(NamedTuple):
 
     @classmethod
     def of(cls, spec: RobotSpec, limits: Limits) -> "Bounds":
-        if spec.model.command == "position":
+        if spec.model.command.sets_pose:
             return cls(limits.low_rad, limits.high_rad, limits.speed_rad_s * spec.period_s)
         return cls(-limits.effort_nm, limits.effort_nm, 2 * limits.effort_nm)
 

@@ -98,9 +98,7 @@ class Limits:
     def commands(self, model: RobotModel) -> dict[str, tuple[float, float]]:
         """Each joint's range of commands. One that turns without end is given one turn."""
         ends = np.array(
-            [self.low_rad, self.high_rad]
-            if model.command == "position"
-            else [-self.effort_nm, self.effort_nm]
+            [self.low_rad, self.high_rad] if model.command.sets_pose else [-self.effort_nm, self.effort_nm]
         )
         ends = np.where(np.isfinite(ends), ends, model.home + np.array([[-math.pi], [math.pi]]))
         return {name: (low, high) for name, (low, high) in zip(model.names, ends.T.tolist(), strict=True)}

@@ -136,7 +136,7 @@ class SafeRobot:
         """Move slowly to a pose, let the robot settle, and start the trial's clock there."""
         self._refuse_unless_moving()
         state = self.state
-        if self.spec.model.command == "position":
+        if self.spec.model.command.sets_pose:
             for command in self._path(pose, math.inf, _SETTLE_S):
                 self._steps = 0
                 state = self.step(command)
@@ -208,8 +208,7 @@ class SafeRobot:
             # Travel is measured from here, so no one sample sets it.
             first["location"][:] = steady["location"]
         position = first["position"][None] if "position" in first.layout else self._last
-        by_position = self.spec.model.command == "position"
-        self._last = np.clip(position, self._bounds.low, self._bounds.high) * by_position
+        self._last = self.spec.model.command.neutral(np.clip(position, self._bounds.low, self._bounds.high))
         self._watch = monitor.begun(self._gauges, States.of(first))
         self.reading = first  # the newest State as it came, gaps and all
         self._steps, self._began_s = 0, first.time_s
@@ -246,7 +245,7 @@ class SafeRobot:
         return None
 
     def _parking(self, jammed: list[int]) -> Iterator[Array]:
-        if self.spec.model.command == "effort":
+        if self.spec.model.command.sets_torque:
             yield from self._steered_to_rest(jammed)
             return
         for command in self._path(self._rest, _MAX_PARK_S, 0.1):

@@ -3,13 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from robotrl.episode import Trace
 from robotrl.robot.body import Body
+from robotrl.robot.command import Command
 from robotrl.robot.observation import ObservationSpec, Signal
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.robot.state import Layout
@@ -40,7 +41,7 @@ class ExternalEnv(Task):
         options: Any,
         name: str,
         signals: Sequence[Signal],
-        kind: Literal["action", "choice"],
+        kind: Command,
         commands: Mapping[str, tuple[float, float]],
     ) -> None:
         """A subclass is made from its options alone."""

@@ -8,6 +8,7 @@ from pydantic import Field
 from robotrl.episode import Trace
 from robotrl.errors import InputError
 from robotrl.options import Options
+from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.tasks.base import Outcome
 from robotrl.tasks.external import ExternalEnv, ExternalOptions, Step
@@ -52,7 +53,7 @@ class Grid(ExternalEnv):
             Signal(name, low=0, high=size - 1, levels=size)
             for name, size in zip("xy", marks.shape, strict=True)
         ]
-        super().__init__(options, "grid", signals, "choice", dict.fromkeys(_MOVES, (-1.0, 1.0)))
+        super().__init__(options, "grid", signals, Command.CHOICE, dict.fromkeys(_MOVES, (-1.0, 1.0)))
         self._shape, self.feature_names = (
             marks.shape,
             tuple(dict.fromkeys(cell.name for cell in cells.values())),

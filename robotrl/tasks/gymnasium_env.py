@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, JsonValue
 
 from robotrl.errors import InputError
+from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.tasks.base import RewardOptions
 from robotrl.tasks.external import ExternalEnv, Step, Steps
@@ -55,7 +56,7 @@ class GymnasiumEnv(ExternalEnv):
                 options,
                 options.id,
                 signals,
-                "choice",
+                Command.CHOICE,
                 {f"action_{n}": (-1.0, 1.0) for n in range(actions[0].levels)},
             )
         elif all(action.high - action.low < math.inf for action in actions):
@@ -63,7 +64,7 @@ class GymnasiumEnv(ExternalEnv):
                 options,
                 options.id,
                 signals,
-                "action",
+                Command.ACTION,
                 {f"action_{n}": (a.low, a.high) for n, a in enumerate(actions)},
             )
         else:
@@ -77,7 +78,7 @@ class GymnasiumEnv(ExternalEnv):
         space: Any = self._actions
         action = (
             int(space.start + command.argmax())
-            if self.spec.model.command == "choice"
+            if self.spec.model.command.discrete
             else command.reshape(space.shape).astype(space.dtype)
         )
         with _blamed("task.id"):

@@ -82,7 +82,7 @@ class SimBatch:
         plant.place(rows, poses, rngs, [drawn(model, self._settings, rng) for rng in rngs])
         plant.servos.temperature_c[rows], self._steps[rows] = temperature_c, 0
         plant.switch(rows, caps.drive, caps.speed_rad_s)
-        if model.command == "position":
+        if model.command.sets_pose:
             plant.settle(self._some(rows), poses, _SETTLE_S + plant.settles_s)
 
     def step(self, rows: list[int], commands: Array) -> None:

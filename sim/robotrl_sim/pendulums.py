@@ -3,6 +3,7 @@
 import numpy as np
 
 from robotrl.robot.body import Body, Hinge, Link, Shape
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo, describe_servo
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl.types import mat3
@@ -36,7 +37,9 @@ def cart_pole(servo: Servo) -> RobotModel:
         Link("pole", pole, 0.5, rod.centre, mat3(np.diag([1, 1, 0.01]) * 0.5 * 0.5**2 / 12), (rod,)),
     )
     joints = (Joint("cart", servo, cart.range_rad, 0.0, 0.0),)
-    return RobotModel("cart-pole", Body(links), joints, (), 0.5, "effort", mount_m=0.6, passive=("pole",))
+    return RobotModel(
+        "cart-pole", Body(links), joints, (), 0.5, Command.EFFORT, mount_m=0.6, passive=("pole",)
+    )
 
 
 def pendulum(servo: Servo) -> RobotModel:
@@ -54,5 +57,11 @@ def pendulum(servo: Servo) -> RobotModel:
         weld([rod, weight]),
     )
     return RobotModel(
-        "pendulum", Body(links), (Joint("pivot", servo, None, 0.0, 0.0),), (), 0.3, "effort", mount_m=0.4
+        "pendulum",
+        Body(links),
+        (Joint("pivot", servo, None, 0.0, 0.0),),
+        (),
+        0.3,
+        Command.EFFORT,
+        mount_m=0.4,
     )

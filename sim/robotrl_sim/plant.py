@@ -57,7 +57,7 @@ class Plant:
         self._model, self._settings, self.dt, self.size = built, settings, dt, robots
         self._scene = scene = scene_of(built, settings)
         self.layout, self._tick = scene.sensors.layout, built.figure("step_rad")
-        self._by_position = model.command == "position"
+        self._by_position = model.command.sets_pose
         self._engine: Engine = engine_class(settings)(built, scene, robots, dt)
         most_delay_s = settings.delay_s + (settings.randomise.delay_s if settings.randomise else 0.0)
         self._figures = figures = Actuators.of([joint.servo for joint in built.joints], robots)

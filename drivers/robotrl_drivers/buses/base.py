@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from robotrl.errors import InputError
 from robotrl.robot.backend import Caps
+from robotrl.robot.command import Command
 from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Array, Json
@@ -43,7 +44,8 @@ class Servos(ABC):
     COUNTS: ClassVar[tuple[int, int]]
     COUNTS_PER_RAD: ClassVar[float]
     FRAME: ClassVar[tuple[str, ...]] = ()  # the stored settings that a calibration depends on
-    COMMANDS: ClassVar[tuple[str, ...]] = ("position",)
+    COMMANDS: ClassVar[tuple[Command, ...]] = (Command.POSITION,)
+    HAS_PINS: ClassVar[bool] = False  # whether it fills `inputs`
     CAPS_DRIVE: ClassVar[bool] = True
 
     @classmethod

@@ -79,7 +79,7 @@ class VirtualRobot:
         drives = np.array(self.device.drives(), dtype=float).T
         drives[1:3, drives[0] == 0] = 0.0
         if not np.array_equal(drives[:3], self._drives[:3]):
-            self.plant.switch(drives[0], drives[1], drives[2] if self.model.command == "position" else None)
+            self.plant.switch(drives[0], drives[1], drives[2] if self.model.command.sets_pose else None)
         self._drives = drives
 
     def advance(self, to_s: float) -> None:
@@ -112,7 +112,7 @@ class VirtualRobot:
 
 def _assemble(model: RobotModel, baud: int, quirks: Quirks) -> tuple[Device, dict[str, JointCalibration]]:
     """Horns are fitted as a builder would: a little off centre, and every other one mirrored."""
-    driver, virtual = BUSES[model.joints[0].servo.bus]
+    driver, virtual = BUSES[model.bus]
     per_rad, (least, most) = driver.COUNTS_PER_RAD, driver.COUNTS
     centre = math.ceil((least + most) / 2)
     mounts = {}

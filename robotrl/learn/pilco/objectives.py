@@ -55,7 +55,7 @@ def limit_costs(envelope: Envelope, model: RobotModel, features: Features) -> li
     for name in ("roll", "pitch"):
         between(signal(name), -envelope.max_tilt_rad, envelope.max_tilt_rad, _HARD)
     # Under position commands the limiter keeps each joint in range and at a legal speed.
-    for index, joint in enumerate(model.joints if model.command == "effort" else ()):
+    for index, joint in enumerate(model.joints if model.command.sets_torque else ()):
         position, speed, effort = (
             signal(f"{joint.name}_{part}") for part in ("position", "velocity", "command")
         )

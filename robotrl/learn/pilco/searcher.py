@@ -47,7 +47,7 @@ class Pilco(Searcher):
         super().__init__(problem, options)
         assert isinstance(problem.policy, SquashedLinear)
         self._policy = policy = problem.policy
-        if problem.spec.model.command == "choice":
+        if problem.spec.model.command.discrete:
             raise InputError(
                 "pilco needs continuous actions; for choices use `sarsa` or `q-learning`", "search.method"
             )
@@ -96,7 +96,7 @@ class Pilco(Searcher):
             self._policy.features.names,
         )
         for gains, joint in zip(self._policy.law(params).gains, model.joints, strict=False):
-            if model.command == "effort" and joint.range_rad:
+            if model.command.sets_torque and joint.range_rad:
                 gains[np.isin(names, [f"{joint.name}_position", f"{joint.name}_velocity"])] = -_CENTRING
         return np.asarray(np.clip(params, self.parameters.low, self.parameters.high))
 
@@ -105,7 +105,7 @@ class Pilco(Searcher):
         count = len(trace.applied) // hold
         applied = trace.applied[: count * hold].reshape(count, hold, len(policy.half))
         # A position is where the limiter had got to by the end of the decision.
-        commands = applied[:, -1] if self.problem.spec.model.command == "position" else applied.mean(axis=1)
+        commands = applied[:, -1] if self.problem.spec.model.command.sets_pose else applied.mean(axis=1)
         signals = policy.view.read(trace.held()[0], trace.observations[: count * hold + 1 : hold])
         states = policy.features.scaled(np.hstack([signals, np.vstack([policy.resting, commands])]))
         rewards = trace.rewards[: count * hold].reshape(count, hold).sum(axis=1)
@@ -128,7 +128,7 @@ class Pilco(Searcher):
         spread = np.maximum(np.std(self._starts, axis=0), _START_SPREAD)
         spread[-commands:] = 0.0
         stride = np.full(commands, np.inf)
-        if problem.envelope and problem.spec.model.command == "position":
+        if problem.envelope and problem.spec.model.command.sets_pose:
             stride = problem.envelope.speed_rad_s * step_s / policy.half
         reach = (np.array(list(policy.spec.commands.values())).T - policy.middle) / policy.half
         kind = Particles if self.options.inference == "particles" else MomentMatching

@@ -40,7 +40,7 @@ class Reinforce(Searcher):
     def __init__(self, problem: Problem, options: Any) -> None:
         super().__init__(problem, options)
         model = problem.spec.model
-        unit = float(model.figure("stall_torque_nm").min()) if model.command == "effort" else 1.0
+        unit = float(model.figure("stall_torque_nm").min()) if model.command.sets_torque else 1.0
         if not model.joints:
             unit = _GAME_UNITS * min(high - low for low, high in problem.spec.commands.values())
         self._noise_std: float = options.noise * unit

@@ -55,7 +55,7 @@ class Commands(Choices):
     ) -> None:
         eye, (low, high) = np.eye(len(ranges)), np.array(list(ranges.values())).T
         names, self.table = list(ranges), eye
-        if spec.model.command != "choice":
+        if not spec.model.command.discrete:
             names = ["none", *(f"{name}_{end}" for end in ("low", "high") for name in ranges)]
             self.table = (low + high) / 2 + (high - low) / 2 * np.vstack([0 * low, -eye, eye])
         super().__init__(spec, view, names, tick)

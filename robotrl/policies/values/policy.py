@@ -13,6 +13,7 @@ from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOpti
 from robotrl.policies.parameters import Parameter
 from robotrl.policies.values.bases import Basis, Fourier, Polynomial, Table
 from robotrl.policies.values.choices import Choices
+from robotrl.robot.command import Command
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State
 from robotrl.types import Array, Json, Rng
@@ -40,7 +41,7 @@ class ValueOptions(PolicyOptions):
 
 class Values(Policy):
     Options = ValueOptions
-    commands = ("position", "effort", "action", "choice")
+    commands = tuple(Command)
 
     def __init__(self, spec: RobotSpec, options: Any, choices: Choices) -> None:
         self.choices, self.needs, signals = choices, choices.view.needs, choices.signals

@@ -65,6 +65,7 @@ class BridgeServos(Servos):
     CHANNELS = ()
     RELEASE = _CODEC.encode(0, bridge.RELEASE)
     BAUDS, IDS, CAPS_DRIVE = (bridge.BAUD,), range(1, bridge.CHANNELS + 1), False
+    HAS_PINS = True
     UNIT, COUNTS, COUNTS_PER_RAD = "us", bridge.PULSE_US, 2000 / np.pi
 
     @classmethod

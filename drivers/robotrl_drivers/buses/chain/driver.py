@@ -82,7 +82,7 @@ class Chain(Servos):
         self.silent[:] = 0
         self._near[self._endless] = 0.0
         self._switch_on(caps)
-        if self.model.command == "position":
+        if self.model.command.sets_pose:
             strayed = abs(np.subtract(self._get("goal"), self._get("position"))) > _STRAY_TICKS
             if strayed.any():
                 raise RobotFault(
@@ -117,7 +117,7 @@ class Chain(Servos):
             # The shortest block of which no reply is overdue, or else the one that has waited longest.
             waited = [max(missed_s, self.clock.now() - _LATE_S) for missed_s in self._missed_s]
             self._block = min(range(len(waited)), key=lambda index: round(waited[index], 3))
-        if self.model.command == "effort":
+        if self.model.command.sets_torque:
             self._near = np.where(self._endless & np.isfinite(out[0]), out[0], self._near)
         if self.armed:
             self._watch_faults([row.error if row else None for row in rows])

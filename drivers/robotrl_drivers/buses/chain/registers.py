@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Command
 from robotrl_drivers.buses.framing import BROADCAST, ServoCodec
 
 TURN = 4096

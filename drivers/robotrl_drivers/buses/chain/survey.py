@@ -4,8 +4,9 @@ import statistics
 from dataclasses import dataclass
 
 from robotrl.errors import InputError
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Command, RobotModel
+from robotrl.robot.spec import RobotModel
 from robotrl_drivers.buses.chain.bus import PATIENCE_S, Bus
 from robotrl_drivers.buses.chain.registers import TURN, Family
 from robotrl_drivers.buses.framing import BROADCAST, PING

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import ClassVar, NamedTuple
 
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Command, RobotModel
+from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import JOINT_CHANNELS, State
 from robotrl_drivers.buses.chain.registers import OVERHEATED, TICK_RAD, TURN, Family
 from robotrl_drivers.buses.framing import BROADCAST, PING, READ, REBOOT, SYNC_READ, SYNC_WRITE, WRITE, Packet

@@ -31,7 +31,7 @@ class DynamixelServos(Chain):
         # By position it outlasts the guardian's lease, so that it never trips unseen. Under effort commands the
         # motor would run on meanwhile, so it is the first to act.
         self._watchdog_s = (
-            LEASE_S + 0.06 if self.model.command == "position" else max(_EFFORT_WATCHDOG_S, 2 * period_s)
+            LEASE_S + 0.06 if self.model.command.sets_pose else max(_EFFORT_WATCHDOG_S, 2 * period_s)
         )
         kinds = [DYNAMIXEL.models[servo.values["model"]] for servo in self.found]
         self._rad_s = self.scale.direction * RAD_S_PER_COUNT
@@ -43,7 +43,7 @@ class DynamixelServos(Chain):
         return times
 
     def command(self, command: Array) -> None:
-        if self.model.command == "position":
+        if self.model.command.sets_pose:
             self.gate.send(self._goals("goal", self._goal_ticks(command)))
         else:
             # A tripped watchdog has stopped the motor, and the servo now ignores commands without a word.
@@ -63,7 +63,7 @@ class DynamixelServos(Chain):
         self._set("watchdog", 0)
         self._set("acceleration", 0)
         self._set("speed_cap", self._marks)
-        if self.model.command == "position":
+        if self.model.command.sets_pose:
             self._set("p_gain", [gain_counts(joint.servo, 16383) for joint in self.model.joints])
             for name in ("d_gain", "i_gain", "velocity_feedforward", "acceleration_feedforward"):
                 self._set(name, 0)  # the model has none
@@ -89,7 +89,7 @@ class DynamixelServos(Chain):
         if raw["duty"].all():
             return
         # The torque switch lies outside the block. It is read only for a servo that is idle and should not be.
-        by_effort = self.model.command == "effort"
+        by_effort = self.model.command.sets_torque
         due = self._pushing if by_effort else abs(raw["goal"] - raw["position"]) > _IDLE_ERROR_TICKS
         idle = (raw["duty"] == 0) & due & heard
         for index in np.flatnonzero(idle)[:1].tolist():

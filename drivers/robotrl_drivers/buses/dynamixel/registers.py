@@ -3,14 +3,14 @@
 import math
 
 from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Command
 from robotrl_drivers.buses.chain.registers import OVERHEATED, OVERLOADED, Family, Model, Register
 from robotrl_drivers.buses.dynamixel.codec import DynamixelCodec
 
 RAD_S_PER_COUNT = 0.229 * math.tau / 60
 FULL_DUTY = 885
-MODES = {"position": 3, "effort": 16}
+MODES = {Command.POSITION: 3, Command.EFFORT: 16}
 
 
 def _settings(values: dict[str, int], servo: Servo, command: Command) -> dict[str, int]:

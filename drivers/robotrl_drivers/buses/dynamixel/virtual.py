@@ -3,6 +3,7 @@
 import math
 import struct
 
+from robotrl.robot.command import Command
 from robotrl_drivers.buses.chain.registers import TURN
 from robotrl_drivers.buses.chain.virtual import Readings, VirtualServo
 from robotrl_drivers.buses.dynamixel.codec import ALERT
@@ -40,7 +41,7 @@ class VirtualDynamixel(VirtualServo):
     def _show(self, readings: Readings, now_s: float) -> None:
         amps, sign = self._kind.amps_per_count, self.direction
         current = readings.current * (abs(readings.duty) if self._kind.senses_supply else 1)
-        by_position = self["torque"] and self["mode"] == MODES["position"]
+        by_position = self["torque"] and self["mode"] == MODES[Command.POSITION]
         _PRESENT.pack_into(
             self.memory,
             DYNAMIXEL["tick"].address,
@@ -58,7 +59,7 @@ class VirtualDynamixel(VirtualServo):
         if watchdog <= 0 or not self["torque"] or now_s - self.fed_s <= 0.02 * watchdog:
             return False
         self["watchdog"], self["goal"] = -1, self.raw_ticks % TURN
-        if self["mode"] == MODES["effort"]:
+        if self["mode"] == MODES[Command.EFFORT]:
             self["drive_cap"] = 0
         return True
 
@@ -100,7 +101,7 @@ class VirtualDynamixel(VirtualServo):
 
     def drive(self) -> Drive:
         duty = self["drive_cap"] / FULL_DUTY
-        if self["mode"] == MODES["effort"]:
+        if self["mode"] == MODES[Command.EFFORT]:
             return Drive(self["torque"], math.inf, 0.0, self.direction * duty * self.servo.stall_torque_nm)
         speed = self["speed_cap"] * RAD_S_PER_COUNT or math.inf
         gain = self["p_gain"] * self.servo.duty_per_gain

@@ -1,8 +1,8 @@
 """The registers of Feetech STS servos, from the maker's memory table."""
 
 from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Command
 from robotrl_drivers.buses.chain.registers import (
     OVERHEATED,
     OVERLOADED,
