@@ -17,6 +17,7 @@ from robotrl.robot.state import State, States
 from robotrl.tasks.base import Task
 from robotrl.types import Array, Rng
 
+_CAPPED = Finished()
 _REFUSED = ("command", "duration")  # these limits stop a trial before its step is taken
 
 
@@ -34,14 +35,14 @@ class Environment:
         )
         self._ended: dict[int, tuple[Exception, State]] = {}
         self._arrives = type(task).arrived is not Task.arrived
-        self._commands = np.zeros((robots.size, task.steps + 2, 3)) if task.steered else None
+        self._commands = np.zeros((robots.size, task.steps + 1, 3)) if task.steered else None
 
     def reset(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> list[int]:
         """Begin a trial in each of these rows. Returns those that ended before their first step."""
         others, self.running = self.running, sorted({*self.running, *rows})
         endings = self.robots.begin(rows, starts, rngs)
         if self._commands is not None:
-            self._commands[rows, :-1] = [self.task.commands(rng.spawn(1)[0]) for rng in rngs]
+            self._commands[rows] = [self.task.commands(rng.spawn(1)[0]) for rng in rngs]
         self.recorder.rewind(rows)
         self.state = self._steered(self.robots.state)
         self.recorder.begin(rows, self._steered(self.robots.reading))
@@ -54,12 +55,9 @@ class Environment:
         """One control period for the rows that are running. Returns those whose trial it ended."""
         robots, recorder = self.robots, self.recorder
         endings = robots.step(self.running, requested)
-        recorder.tick(
-            [row for row, why in endings.items() if isinstance(why, SafetyStop) and why.limit in _REFUSED]
-        )
+        over = dict.fromkeys(recorder.tick(), _CAPPED)
         self.state = self._steered(robots.state)
         recorder.write(self._steered(robots.reading), requested, robots.applied, robots.paid)
-        over = dict.fromkeys(recorder.full(), Finished())
         for row in self.running if self._arrives else ():
             if self.task.arrived(self.first.row(row), self.state.row(row)):
                 over[row] = Finished(terminal=True)
@@ -122,14 +120,18 @@ class Environment:
 
     def _end(self, endings: Endings) -> list[int]:
         ended = [row for row in self.running if row in endings]
-        self._ended |= {row: (endings[row], self.state.row(row)) for row in ended}
+        for row in ended:
+            ending = endings[row]
+            self.recorder.stop(row, not (isinstance(ending, SafetyStop) and ending.limit in _REFUSED))
+            self._ended[row] = ending, self.state.row(row)
         self.running = [row for row in self.running if row not in endings]
-        self.recorder.stop(ended)
         return ended
 
     def _steered(self, states: States) -> States:
         """With the task's command as a last channel."""
         if self._commands is None:
             return states
-        now = self._commands[np.arange(self.robots.size), self.recorder.steps]
+        now = np.array(
+            [own[min(self.recorder.steps(row), self.task.steps)] for row, own in enumerate(self._commands)]
+        )
         return States(states.times_s, np.concatenate([states.values, now], axis=1), self._layout)

@@ -51,7 +51,7 @@ class OneRobot(Robots):
                         raise MeasurementFailed(f"after {_MAX_WAIT_S:g} s at the start, {waiting}")
                     states.append(robot.hold())
             finally:
-                self._look()
+                self.reading, self.state, self.applied = self.robot.as_batch()
         except _ENDINGS as ending:
             return {0: ending}
         return {}
@@ -62,7 +62,7 @@ class OneRobot(Robots):
             self.robot.step(requested[0])
         except _ENDINGS as ending:
             endings[0] = ending
-        self._look()
+        self.reading, self.state, self.applied = self.robot.as_batch()
         return endings
 
     def park(self, row: int, ending: Exception | None) -> None:
@@ -87,9 +87,3 @@ class OneRobot(Robots):
             self.park(0, None)
         finally:
             self.robot.close()
-
-    def _look(self) -> None:
-        robot = self.robot
-        self.reading = reading = States.of(robot.reading)
-        self.state = States(reading.times_s, robot.held, reading.layout)
-        self.applied = robot.applied[None]

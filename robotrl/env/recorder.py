@@ -1,4 +1,4 @@
-"""The trials of a batch, written step by step into arrays that are made once."""
+"""The trials of a batch, written into a ring that holds one whole trial. Each row's may begin at any step."""
 
 import numpy as np
 
@@ -9,49 +9,54 @@ from robotrl.types import Array
 
 class Recorder:
     def __init__(self, robots: int, steps: int, layout: Layout, commands: int) -> None:
-        self._cap, self._layout, self._rows = steps, layout, np.arange(robots)
-        self.steps, self._running = np.zeros((2, robots), dtype=int)
-        # A stopped row goes on being written, in the place after its last.
-        self._times, self._paid = np.zeros((2, robots, steps + 2))
-        self._observations = np.zeros((robots, steps + 2, layout.size))
-        self._requested, self._applied = np.zeros((2, robots, steps + 2, commands))
+        self._cap, self._layout, self._now = steps, layout, 0
+        self._began, self._ended = [0] * robots, dict[int, int]()
+        self._due: dict[int, list[int]] = {}
+        self._times, self._paid = np.zeros((2, steps + 1, robots))
+        self._observations = np.zeros((steps + 1, robots, layout.size))
+        self._requested, self._applied = np.zeros((2, steps + 1, robots, commands))
+
+    def steps(self, row: int) -> int:
+        return self._ended.get(row, self._now) - self._began[row]
 
     def rewind(self, rows: list[int]) -> None:
-        self.steps[rows], self._running[rows] = 0, 1
+        self._due.setdefault(self._now + self._cap, []).extend(rows)
+        for row in rows:
+            self._began[row] = self._now
+            self._ended.pop(row, None)
 
     def begin(self, rows: list[int], reading: States) -> None:
-        self._times[rows, 0], self._observations[rows, 0] = reading.times_s[rows], reading.values[rows]
+        at = self._now % (self._cap + 1), rows
+        self._times[at], self._observations[at] = reading.times_s[rows], reading.values[rows]
 
-    def tick(self, refused: list[int]) -> None:
-        """Count a step in every running row but these."""
-        self.stop(refused)
-        self.steps += self._running
+    def tick(self) -> list[int]:
+        """Count a step. Returns the rows for which it is the last that a trial may take."""
+        self._now += 1
+        return [row for row in self._due.pop(self._now, ()) if self.steps(row) == self._cap]
 
     def write(self, reading: States, requested: Array, applied: Array, paid: Array | None) -> None:
-        at = self._rows, self.steps + 1 - self._running
+        at = self._now % (self._cap + 1)
         self._times[at], self._observations[at] = reading.times_s, reading.values
         self._requested[at], self._applied[at] = requested, applied
         if paid is not None:
             self._paid[at] = paid
 
-    def full(self) -> list[int]:
-        return [row for row, steps in enumerate(self.steps.tolist()) if steps == self._cap]
-
-    def stop(self, rows: list[int]) -> None:
-        if rows:
-            self._running[rows] = 0
+    def stop(self, row: int, taken: bool) -> None:
+        """Unless its last step was `taken`, that is left out."""
+        self._ended[row] = max(self._now - (not taken), self._began[row])
 
     def trace(self, row: int, noise: Array | None = None, since: int = 0) -> Trace:
         """`since` leaves out the observations between the first and that one."""
-        steps = self.steps[row]
-        seen, taken = np.r_[0, since + 1 : steps + 1], slice(since + 1, steps + 1)
-        applied = self._applied[row, taken].copy()
+        steps = self.steps(row)
+        seen = (self._began[row] + np.append(0, np.arange(since + 1, steps + 1))) % (self._cap + 1)
+        times, taken = self._times[seen, row], (seen[1:], row)
+        applied = self._applied[taken]
         return Trace(
             self._layout,
-            self._times[row, seen] - self._times[row, 0],
-            self._observations[row, seen],
-            self._requested[row, taken].copy(),
+            times - times[0],
+            self._observations[seen, row],
+            self._requested[taken],
             applied,
             np.zeros_like(applied) if noise is None else noise[:steps],
-            self._paid[row, taken].copy(),
+            self._paid[taken],
         )

@@ -41,7 +41,7 @@ class SimulatedRobots(Robots):
     def step(self, rows: list[int], requested: Array) -> Endings:
         self.applied, stops = limited(self._bounds, self.applied, requested)
         self._backend.step(rows, self.applied)
-        watch, trips = monitor.checked(self._gauges, self._watch, reading := self._backend.read())
+        watch, trips = monitor.checked(self._gauges, self._watch, reading := self._backend.read(), rows)
         self._look(reading, watch)
         return {**trips, **stops, **self._backend.faults()}
 

@@ -110,7 +110,7 @@ class Episodes:
 
         recorder, before = self.environment.recorder, self._window_paid[row]
         self._window_paid[row] = after = total()
-        if recorder.steps[row] - self._since[row] >= 2 * _WINDOW:
+        if recorder.steps(row) - self._since[row] >= 2 * _WINDOW:
             self._since[row] += _WINDOW
             self._window_paid[row] = total()
         return float(after - before)

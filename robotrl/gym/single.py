@@ -78,7 +78,7 @@ class RobotEnv(gymnasium.Env[Vector, Vector]):
         episodes, environment = self._episodes, self._episodes.environment
         with self._minder:
             parked, self._minder.parked = self._minder.parked, False
-            if parked and environment.recorder.steps[0]:
+            if parked and environment.recorder.steps(0):
                 detail = f"the robot parked, since no step came for {PATIENCE_S:g} s"
                 cut = Episode(Proposal(np.zeros(0)), Ending.UNMEASURED, detail=detail)
                 return episodes.observations()[0], 0.0, False, True, self._info() | described(cut)

@@ -62,7 +62,7 @@ class State:
         return self.values[self.layout.slices[channel]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # frozen, it would take three times as long to make
 class States:
     """A row for each robot of a batch, or for each step of a trial."""
 

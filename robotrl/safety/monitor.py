@@ -48,12 +48,15 @@ def restarted(gauges: Gauges, watch: Watch, rows: Rows, first: States) -> Watch:
 
 
 def checked(
-    gauges: Gauges, watch: Watch, reading: States, ignore: Collection[str] = ()
+    gauges: Gauges, watch: Watch, reading: States, rows: Collection[int], ignore: Collection[str] = ()
 ) -> tuple[Watch, dict[int, Trip]]:
-    """Take in a reading. A robot trips once a limit has been passed, or a reading missed, for long enough."""
+    """Take in a reading. One of these robots trips once a limit has been passed, or a reading missed, for long enough."""
     times, values, trips = reading.times_s[:, None], reading.values, dict[int, Trip]()
-    frozen_s = (watch.frozen_s + gauges.period_s) * (times <= watch.times_s)
-    times = np.maximum(times, watch.times_s)
+    frozen_s = watch.frozen_s
+    if np.count_nonzero(stood := times <= watch.times_s) or np.count_nonzero(frozen_s):
+        times, frozen_s = np.maximum(times, watch.times_s), (frozen_s + gauges.period_s) * stood
+        stopped = np.flatnonzero(frozen_s > gauges.max_stale_s).tolist()
+        trips |= dict.fromkeys(stopped, RobotFault("stale: the robot's clock has stopped. Check the link"))
     if "travel" in gauges.places:
         values = _without_jumps(gauges, watch, times, values)
     fresh = np.isfinite(values)
@@ -74,13 +77,10 @@ def checked(
         if np.count_nonzero(over := spent_s >= gauges.trip_s):
             # If the cause lasts while the robot parks, it trips again in half the time.
             spent_s = np.where(over, gauges.half_s, spent_s)
-            for row in np.flatnonzero(over.any(axis=1)).tolist():
-                trips[row] = _passed(gauges, over[row], held[row], watch.origin[row])
+            for row in set(over.nonzero()[0].tolist()).intersection(rows):
+                trips.setdefault(row, _passed(gauges, over[row], held[row], watch.origin[row]))
     if not whole:
         trips |= _stale(gauges, times - seen_s, "travel" not in ignore)
-    if np.count_nonzero(frozen_s):
-        for row in np.flatnonzero(frozen_s > gauges.max_stale_s).tolist():
-            trips[row] = RobotFault("stale: the robot's clock has stopped. Check the link")
     return Watch(times, held, watch.origin, seen_s, gauged_s, spent_s, frozen_s), trips
 
 
@@ -88,8 +88,11 @@ def _without_jumps(gauges: Gauges, watch: Watch, times: Array, values: Array) ->
     """A location that the robot could not have reached is a flipped marker or a lost echo: no reading."""
     layout = gauges.layout
     place = layout.slices["location"]
-    unseen_s = times[:, 0] - watch.seen_s[:, min(place.start, watch.seen_s.shape[1] - 1)]
-    jumped = distance_m(values[:, place], watch.held[:, place]) > SENSOR_SLACK_M + gauges.top_speed * unseen_s
+    moved_m = distance_m(values[:, place], watch.held[:, place])
+    if not np.count_nonzero(moved_m > SENSOR_SLACK_M):
+        return values
+    unseen_s = (times - watch.seen_s)[:, min(place.start, watch.seen_s.shape[1] - 1)]
+    jumped = moved_m > SENSOR_SLACK_M + gauges.top_speed * unseen_s
     if np.count_nonzero(jumped):
         values = values.copy()
         # The same marker gave the heading.

@@ -75,10 +75,10 @@ class SafeRobot:
         """The newest value of every reading, for policies, which must not see a gap."""
         return State(self.reading.time_s, self._watch.held[0], self.spec.layout)
 
-    @property
-    def held(self) -> Array:
-        """The same values, as a batch of one."""
-        return self._watch.held
+    def as_batch(self) -> tuple[States, States, Array]:
+        """The reading, the state and the applied command, each as a batch of one."""
+        readings = self._readings
+        return readings, States(readings.times_s, self._watch.held, readings.layout), self._last
 
     @property
     def applied(self) -> Array:
@@ -209,7 +209,8 @@ class SafeRobot:
             first["location"][:] = steady["location"]
         position = first["position"][None] if "position" in first.layout else self._last
         self._last = self.spec.model.command.neutral(np.clip(position, self._bounds.low, self._bounds.high))
-        self._watch = monitor.begun(self._gauges, States.of(first))
+        self._readings = States.of(first)
+        self._watch = monitor.begun(self._gauges, self._readings)
         self.reading = first  # the newest State as it came, gaps and all
         self._steps, self._began_s = 0, first.time_s
         self._stop, self._armed = None, True
@@ -221,7 +222,8 @@ class SafeRobot:
         self._last = command
         try:
             self.reading = self._backend.step(command[0].copy())
-            self._watch, trips = monitor.checked(self._gauges, self._watch, States.of(self.reading), ignore)
+            self._readings = States.of(self.reading)
+            self._watch, trips = monitor.checked(self._gauges, self._watch, self._readings, (0,), ignore)
             if trips:
                 raise trips[0]
         except RobotFault as fault:
