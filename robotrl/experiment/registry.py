@@ -30,6 +30,7 @@ SEARCHERS = {
 POLICIES = {
     "half-ellipse": "robotrl.policies.half_ellipse:HalfEllipse",
     "periodic": "robotrl.policies.periodic:Periodic",
+    "point-to-point": "robotrl.policies.point_to_point:PointToPoint",
     "linear": "robotrl.policies.linear:Linear",
     "squashed-linear": "robotrl.policies.feedback:SquashedLinear",
     "rbf": "robotrl.policies.feedback:Rbf",
@@ -42,6 +43,7 @@ TASKS = {
     "rated": "robotrl.tasks.rated:Rated",
     "ball-in-cup": "robotrl.tasks.ball_in_cup:BallInCup",
     "swing-up": "robotrl.tasks.swing_up:SwingUp",
+    "reach": "robotrl.tasks.reach:Reach",
     "turn": "robotrl.tasks.turn:Turn",
     "navigate": "robotrl.tasks.navigate:Navigate",
     "grid": "robotrl.tasks.grid:Grid",

@@ -54,6 +54,7 @@ class RobotSection(Options):
     model: str | None = None
     urdf: str | None = None
     servo: str | ServoSection | None = None
+    base: Literal["free", "fixed"] | None = None  # None: a shipped robot's own, or free
     control_hz: Annotated[float, Field(ge=5, le=500)] = 50.0
 
     @field_validator("servo", mode="before")

@@ -21,6 +21,23 @@ class ServoUnknown(InputError):
 
 def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
     """Adds to `notes` whatever had to be assumed."""
+    model = _loose(section, notes)
+    if section.base == "free" and model.mount_m is not None:
+        raise InputError(f"{section.model} is built bolted down; remove this", "robot.base")
+    return _bolted(model, notes) if section.base == "fixed" and model.mount_m is None else model
+
+
+def _bolted(model: RobotModel, notes: list[str]) -> RobotModel:
+    """To a table, or to a stand if its limbs hang below its base."""
+    foot = min(shape.points()[:, 2].min() for shape in model.body.links[0].shapes)
+    if model.body.points(model.angles(model.home))[:, 2].min() < foot - 1e-3:
+        notes.append("the base is bolted to a stand, from which no limb reaches the floor")
+        return replace(model, mount_m=round(float(1.1 * model.reach_m - foot), 4))
+    notes.append("the base is bolted to a table, with the file's z up")
+    return replace(model, mount_m=round(float(-foot), 4))
+
+
+def _loose(section: RobotSection, notes: list[str]) -> RobotModel:
     if section.model is None and section.urdf is None:
         raise InputError(
             "this needs a robot: give `model` (a shipped robot) or `urdf` (your own file)", "robot"
@@ -53,7 +70,7 @@ def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
             )
         return describe_servo("custom", None, {"given": known})
 
-    model = load_urdf(Path(section.urdf), servo_for, notes)
+    model = load_urdf(Path(section.urdf), servo_for, notes, section.base != "fixed")
     if not choice.name:
         kinds = dict.fromkeys(zip(*map(model.figure, _ESSENTIAL), strict=True))
         listed = "; ".join(f"{torque:g} N·m, {speed:g} rad/s" for torque, speed in kinds)

@@ -99,11 +99,32 @@ def ball_in_cup(servo: Servo) -> RobotModel:
     return RobotModel("ball-in-cup", Body(links), joints, (), 0.38, mount_m=0.64, toy=toy)
 
 
+def arm(servo: Servo) -> RobotModel:
+    """A turret on a table, with links of 0.12, 0.12 and 0.06 m. At zero the first is upright and the rest level."""
+    pan = Hinge("pan", 0, (0.0, 0.0, 0.05), (0.0, 0.0, 1.0), (-1.9, 1.9))
+    shoulder = Hinge("shoulder", 1, (0.0, 0.0, 0.09), _Y, (-1.5, 1.5))
+    elbow = Hinge("elbow", 2, (0.0, 0.0, 0.21), _Y, (-1.6, 1.4))
+    wrist = Hinge("wrist", 3, (0.12, 0.0, 0.21), _Y, (-1.6, 1.6))
+    hand = Shape("box", (0.05, 0.02, 0.015), (0.145, 0.0, 0.21))
+    links = (
+        solid("base", None, 0.2, Shape("box", (0.08, 0.08, 0.05), (0.0, 0.0, 0.025))),
+        solid("turret", pan, 0.08, Shape("box", (0.045, 0.035, 0.05), (0.0, 0.0, 0.08))),
+        solid("upper_arm", shoulder, 0.1, Shape("box", (0.025, 0.03, 0.12), (0.0, 0.0, 0.15))),
+        solid("forearm", elbow, 0.09, Shape("box", (0.12, 0.03, 0.025), (0.06, 0.0, 0.21))),
+        solid("hand", wrist, 0.03, hand, _ball(0.016, (0.18, 0.0, 0.21))),
+    )
+    # It rests with its tip just above the table.
+    rests = {pan: 0.0, shoulder: 0.45, elbow: 0.75, wrist: 0.35}
+    joints = tuple(Joint(hinge.name, servo, hinge.range_rad, 0.0, rest) for hinge, rest in rests.items())
+    return RobotModel("arm", Body(links), joints, (), 0.34, mount_m=0.0)
+
+
 # Each robot, with the servo that it has unless the config names another. None: a linear motor.
 SHIPPED: dict[str, tuple[Callable[[Servo], RobotModel], str | None]] = {
     "quadruped": (quadruped, "sts3215"),
     "crawler": (crawler, "mg996r"),
     "ball-in-cup": (ball_in_cup, "sts3215"),
+    "arm": (arm, "sts3215"),
     "cart-pole": (cart_pole, None),
     "pendulum": (pendulum, "xl330"),
 }

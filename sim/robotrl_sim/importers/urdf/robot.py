@@ -19,7 +19,7 @@ from robotrl_sim.stance import stand_up
 ServoFor = Callable[[str, float, float], Servo]
 
 
-def load_urdf(path: Path, servo_for: ServoFor, notes: list[str]) -> RobotModel:
+def load_urdf(path: Path, servo_for: ServoFor, notes: list[str], walks: bool = True) -> RobotModel:
     document = Document(path)
     tree = Tree(document, notes)
     body, name = tree.body, document.root.get("name") or path.stem
@@ -29,6 +29,8 @@ def load_urdf(path: Path, servo_for: ServoFor, notes: list[str]) -> RobotModel:
         limit = tree.joints[hinge.name].find("limit")
         figures = (document.number(limit, figure, "0") for figure in ("effort", "velocity"))
         servos[hinge.name] = servo_for(hinge.name, *figures)
+    if not walks:
+        return _general(name, body, servos, notes)
     try:
         legs = alike_limbs(body)
     except InputError:

@@ -105,7 +105,7 @@ class Tree:
             raise document.error(
                 joint, f"{name} is over {_MAX_OFFSET_M:g} m from the base; write metres, not mm"
             )
-        # The base is always free here, so a floating joint from a `world` link adds nothing.
+        # `robot.base` says whether the base is free, so a floating joint from a `world` link adds nothing.
         if kind == "fixed" or (kind == "floating" and parent == 0):
             return None
         if kind not in ("revolute", "continuous") or joint.find("mimic") is not None:
