@@ -9,12 +9,11 @@ SEARCHERS = ("random", "hill-climb", "finite-difference", "kohl-stone", "cma-es"
 
 def row(searcher):
     runs = spread(trained, [("quadruped-gait", searcher, seed) for seed in FIVE_SEEDS])
-    rating = runs[0].header.model.figure("continuous_current_a").max()
     return (
         f"`{searcher}`",
         each(run.verdict.result.mean for run in runs),
         each((100 * run.safety_stops / run.trials for run in runs), 1),
-        each((run.verdict.result.rms_current_a / rating for run in runs), 2),
+        each((run.verdict.result.current_ratio for run in runs), 2),
         f"{sum(run.verdict.baseline.mean for run in runs) / len(runs):.3f}",
     )
 

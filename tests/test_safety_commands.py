@@ -98,5 +98,5 @@ def test_defaults_are_the_data_sheets_and_cannot_be_loosened():
     for overrides in ({}, loose):
         made = experiment("quadruped-gait", overrides)
         assert made.limits.speed_rad_s == pytest.approx(np.full(12, 52 * np.pi / 30), rel=1e-3)
-        assert (made.limits.stop_c, made.limits.voltage_v) == (65, (4.0, 7.4))
+        assert (set(made.limits.stop_c), made.limits.voltage_v) == ({65}, (4.0, 7.4))
         assert len(made.notes) == len(overrides)

@@ -17,7 +17,8 @@ def verdict(score, result=RESULT, repeats=5):
             value = score(proposal.params[0], slot)
             episode = Episode(proposal, Ending.STOPPED if value < -50 else Ending.FINISHED, value)
             yield SimpleNamespace(
-                episode=episode, result=SimpleNamespace(**vars(episode), rms_current_a=None)
+                episode=episode,
+                result=SimpleNamespace(**vars(episode), rms_current_a=None, current_ratio=None),
             )
 
     return judge(SimpleNamespace(score=lambda *args: list(run(*args))), START, result, repeats, -10.0)

@@ -4,7 +4,8 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from statistics import mode
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, ValidationError
@@ -43,10 +44,23 @@ class Calibration(Options):
     format: int = FORMAT
     robot: str
     servo: str
+    servos: dict[str, str] = Field(default_factory=dict)  # of the joints that have another
     joints: dict[str, JointCalibration]
 
+    @classmethod
+    def begun(cls, robot: str, model: RobotModel) -> Self:
+        """With no joints yet."""
+        return cls(robot=robot, servo=mode(joint.servo.name for joint in model.joints), joints={})
+
+    def add(self, joint: Joint, found: JointCalibration) -> None:
+        self.joints[joint.name] = found
+        self.servos.pop(joint.name, None)
+        if joint.servo.name != self.servo:
+            self.servos[joint.name] = joint.servo.name
+
     def save(self, path: Path) -> None:
-        write_whole(path, self.model_dump_json(indent=2).encode() + b"\n")
+        text = self.model_dump_json(indent=2, exclude=None if self.servos else {"servos"})
+        write_whole(path, text.encode() + b"\n")
 
 
 class Scale:
@@ -90,11 +104,11 @@ def load_calibration(path: str | None, model: RobotModel, ids: dict[str, int]) -
     if not Path(path).exists():
         raise _refuse(f"the robot has no calibration, since {path} does not exist")
     calibration = read_calibration(Path(path))
-    if calibration.servo != model.joints[0].servo.name:
-        raise _refuse(f"{path} is for {calibration.servo} servos, not {model.joints[0].servo.name}")
     for joint in model.joints:
         if not (known := calibration.joints.get(joint.name)):
             raise _refuse(f"{path} has no joint {joint.name}")
+        if (servo := calibration.servos.get(joint.name, calibration.servo)) != joint.servo.name:
+            raise _refuse(f"{path} is for {servo} servos, not {joint.servo.name}, at {joint.name}")
         if known.id != ids[joint.name]:
             raise _refuse(f"{joint.name} was calibrated as ID {known.id}, and is now ID {ids[joint.name]}")
         if problem := unreachable(known.range_rad, joint.home_rad, joint.rest_rad):

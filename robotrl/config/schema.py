@@ -80,8 +80,9 @@ def validate(model: type[Model], data: Any, section: str = "", beside: tuple[str
 
 def _keys(model: type[BaseModel], path: list[str]) -> list[str]:
     for name in path:
-        annotation = model.model_fields[name].annotation if name in model.model_fields else None
-        for kind in (annotation, *get_args(annotation)):
+        kinds: list[Any] = [model.model_fields[name].annotation] if name in model.model_fields else []
+        for kind in kinds:
+            kinds += get_args(kind)
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 model = kind
     return list(model.model_fields)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -86,13 +87,13 @@ class Source:
     def set(self, key: str, value: Any) -> None:
         *parents, last = key.split(".")
         node = self._data
-        for parent in parents:
+        for above, parent in pairwise(["", *parents]):
             inner = node.get(parent)
             if isinstance(inner, list):
                 raise InputError(f"--set {key}: {parent} is a list; set the whole of it, as {parent}=[…]")
             if not isinstance(inner, dict):
                 # `servo: sts3215` is short for `servo: {name: sts3215}`.
-                inner = {"name": inner} if parent == "servo" and inner else {}
+                inner = {"name": inner} if inner and (parent == "servo" or above == "servos") else {}
             node[parent] = node = dict(inner)
         if key in _COMMON and value != node.get(last, value):
             # One searcher's or policy's options in the file mean nothing to another.

@@ -13,7 +13,11 @@ MAX_DEPTH = 20
 MAX_VALUES = 20_000
 MAX_TEXT = 4_000_000  # characters, with aliases and dotted keys written out
 _NULLS = ("", "~", "null", "Null", "NULL")
-_CURES = (("escape", "Write a path with / and not \\"), ("\\t", "Use spaces, not tabs"))
+_CURES = (
+    ("escape", "Write a path with / and not \\"),
+    ("\\t", "Use spaces, not tabs"),
+    ("alias", 'Put a pattern in quotes, as "*_knee"'),
+)
 
 
 def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[str, int]]:

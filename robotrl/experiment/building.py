@@ -163,7 +163,7 @@ def _refuse_mismatch(task: Task, policy: Policy, limits: Limits) -> None:
         raise InputError(
             f"longer than limits.max_trial_s ({max_s:g} s); change one of them", "task.duration_s"
         )
-    if limits.stop_c - PAUSE_BELOW_STOP_C < 30:
+    if limits.stop_c.min() - PAUSE_BELOW_STOP_C < 30:
         raise InputError(
             f"the robot pauses {PAUSE_BELOW_STOP_C:g} °C below this, so it could never start; use 40 or more",
             "limits.max_temperature_c",

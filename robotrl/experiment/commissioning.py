@@ -137,8 +137,7 @@ class Commissioning:
 
     def _calibrate(self, path: Path, consent: Consent) -> Calibration:
         """Each joint is saved as it is done. Those still to do are left out, since their horns may have moved."""
-        servo, left = self.model.joints[0].servo.name, list(self._names)
-        calibration = Calibration(robot=path.name.split(".")[0], servo=servo, joints={})
+        calibration, left = Calibration.begun(path.name.split(".")[0], self.model), list(self._names)
         worth_keeping = path.exists()
         if len(left) < len(self._ids) and path.exists():
             calibration = read_calibration(path)
@@ -151,7 +150,7 @@ class Commissioning:
             if worth_keeping and left == self._names:
                 consent.operator.say(f"The earlier calibration is kept as {_set_aside(path)}")
             if joint:
-                calibration.joints[name] = joint
+                calibration.add(self.model.joints[self.model.names.index(name)], joint)
             calibration.save(path)
             left.remove(name)
 

@@ -39,11 +39,13 @@ def connect(port: Port) -> Connection:
 
 def wiring(settings: HardwareSection, model: RobotModel) -> tuple[type[Servos], int, dict[str, int]]:
     """The bus's driver, its baud rate, and each joint's ID on it."""
-    bus = model.bus
     if any(map(model.slides, model.names)):
         raise InputError(f"{model.name} is for simulation only; on a port, try `pendulum`", "robot.model")
-    if bus is None:
-        raise InputError(f"a real robot needs its servo named: {', '.join(CATALOGUE)}", "robot.servo")
+    if not all(joint.servo.bus for joint in model.joints):
+        raise InputError(f"a real robot needs each servo named: {', '.join(CATALOGUE)}", "robot.servo")
+    if not (bus := model.bus):
+        on = {j.servo.bus: f"{j.name} ({j.servo.name}) is on {j.servo.bus}" for j in reversed(model.joints)}
+        raise InputError(f"one port carries one bus, but {' and '.join(sorted(on.values()))}", "robot.servos")
     driver = BUSES[bus].driver
     if model.command not in driver.COMMANDS:
         raise InputError("only Dynamixel servos can be driven by effort; name one", "robot.servo")

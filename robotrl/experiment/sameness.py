@@ -28,14 +28,16 @@ def difference(learnt: RobotModel, present: RobotModel) -> str | None:
 
 
 def _of_servos(learnt: RobotModel, present: RobotModel) -> str | None:
-    for then, now in ((a.servo, b.servo) for a, b in zip(learnt.joints, present.joints, strict=True)):
+    for joint, then, now in (
+        (a.name, a.servo, b.servo) for a, b in zip(learnt.joints, present.joints, strict=True)
+    ):
         if then.name != now.name:
-            return f"with other servos: {then.name}, not {now.name}"
+            return f"with other servos: {then.name}, not {now.name}, at {joint}"
         for figure in ("free_speed_rad_s", "stall_torque_nm"):  # the limits follow from these
             was, stands = getattr(then, figure), getattr(now, figure)
             # Where neither figure is the user's, the catalogue has been corrected: it is the same servo.
             if "given" in (then.basis[figure], now.basis[figure]) and not math.isclose(was, stands):
-                return f"with other servos: {figure} was {was:g}, not {stands:g}"
+                return f"with other servos: {figure} was {was:g}, not {stands:g}, at {joint}"
     return None
 
 

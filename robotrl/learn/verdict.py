@@ -50,12 +50,14 @@ def measurement(trials: Sequence[Scored], values: Array) -> Measurement:
     results, count = [trial.result for trial in trials], len(values)
     successes = [result.success for result in results if result.success is not None]
     currents = [result.rms_current_a for result in results if result.rms_current_a is not None]
+    ratios = [result.current_ratio for result in results if result.current_ratio is not None]
     return Measurement(
         **interval(values),
         trials=count,
         safety_stops=sum(result.ending is Ending.STOPPED for result in results),
         success_rate=sum(successes) / count if successes else None,
         rms_current_a=float(np.mean(currents)) if currents else None,
+        current_ratio=float(np.mean(ratios)) if ratios else None,
     )
 
 

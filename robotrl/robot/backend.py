@@ -54,7 +54,7 @@ class BatchBackend(Protocol):
     temperature_c: float  # that the servos are set to have
 
     def begin(
-        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: float
+        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: Array
     ) -> None:
         """Set these robots down, armed and at rest at their poses. Time stands still for the others."""
 

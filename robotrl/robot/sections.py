@@ -1,8 +1,10 @@
 """The config sections that backends read. docs/config.md describes each key."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -50,18 +52,34 @@ class ServoSection(ServoFigures):
     name: str | None = None
 
 
+def _one_form(value: Any) -> Any:
+    # Choosing the form here keeps the union's other half out of error messages.
+    return value if isinstance(value, str) else ServoSection.model_validate(value)
+
+
+_ServoChoice = Annotated[str | ServoSection, BeforeValidator(_one_form)]
+
+
 class RobotSection(Options):
     model: str | None = None
     urdf: str | None = None
-    servo: str | ServoSection | None = None
+    servo: _ServoChoice | None = None
+    servos: Annotated[dict[str, _ServoChoice], Field(max_length=256)] = Field(default_factory=dict)
     base: Literal["free", "fixed"] | None = None  # None: a shipped robot's own, or free
     control_hz: Annotated[float, Field(ge=5, le=500)] = 50.0
 
-    @field_validator("servo", mode="before")
-    @classmethod
-    def _one_form(cls, value: Any) -> Any:
-        # Choosing the form here keeps the union's other half out of error messages.
-        return value if value is None or isinstance(value, str) else ServoSection.model_validate(value)
+    def patterns(self, joint: str) -> list[str]:
+        """The keys of `servos` that match this joint."""
+        return [pattern for pattern in self.servos if pattern == joint or fnmatchcase(joint, pattern)]
+
+    def choice(self, joint: str) -> tuple[ServoSection, str]:
+        """The joint's servo, and the key that named it. Each matching entry replaces it, or amends it if nameless."""
+        chosen, key = ServoSection(), "robot.servo"
+        entries = [(f"robot.servos.{pattern}", self.servos[pattern]) for pattern in self.patterns(joint)]
+        for at, entry in [(key, self.servo or chosen), *entries]:
+            own = ServoSection(name=entry) if isinstance(entry, str) else entry
+            chosen, key = (own, at) if own.name else (chosen.model_copy(update=own.figures()), key)
+        return chosen, key
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

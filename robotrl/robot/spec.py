@@ -1,7 +1,7 @@
 """What a robot is, whichever backend runs it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from robotrl.robot.observation import ObservationSpec
 from robotrl.robot.servo import Bus, Servo
 from robotrl.robot.state import Layout
 from robotrl.types import Array
+
+ServoOf = Callable[[str], Servo]  # from a joint's name
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class Gauges:
             Rule(
                 "temperature",
                 0.3,
-                lambda s, j: f"{names[j]} is at {s['temperature'][j]:.0f} °C, past {limits.stop_c:g} °C",
+                lambda s, j: f"{names[j]} is at {s['temperature'][j]:.0f} °C, past {limits.stop_c[j]:g} °C",
                 ("temperature", limits.stop_c - _NO_LEAST_C, limits.stop_c),
             ),
             Rule(

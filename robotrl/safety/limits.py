@@ -55,7 +55,7 @@ class LimitsSection(Options):
         """Fill in what was left to the data sheet, and note each value that the data sheet overrules."""
         sheet = {
             "max_speed_rad_s": model.figure("free_speed_rad_s").max(),
-            "max_temperature_c": model.figure("shutdown_c").min() - _STOP_BELOW_SHUTDOWN_C,
+            "max_temperature_c": model.figure("shutdown_c").max() - _STOP_BELOW_SHUTDOWN_C,
             "min_voltage_v": model.figure("min_v").max(),
             "max_voltage_v": model.figure("max_v").min(),
         }
@@ -77,7 +77,7 @@ class Limits:
     high_rad: Array
     speed_rad_s: Array
     effort_nm: Array
-    stop_c: float
+    stop_c: Array
     voltage_v: tuple[float, float]
     travel_m: float
 
@@ -112,6 +112,16 @@ def derive_limits(
     sheet = LimitsSection().resolved(model, []).model_dump()
     given = settings.resolved(model, []).model_dump()
     low, high = _ranges(settings, model, model.ranges if ranges is None else ranges)
+    if sheet["min_voltage_v"] >= sheet["max_voltage_v"]:
+        needy, frail = (
+            model.joints[model.figure("min_v").argmax()],
+            model.joints[model.figure("max_v").argmin()],
+        )
+        raise InputError(
+            f"the servos share one supply, but {needy.name} ({needy.servo.name}) needs {needy.servo.min_v:g} V or "
+            f"more, and {frail.name} ({frail.servo.name}) takes {frail.servo.max_v:g} V at most",
+            "robot.servos",
+        )
     volts = (
         max(given["min_voltage_v"], sheet["min_voltage_v"]),
         min(given["max_voltage_v"], sheet["max_voltage_v"]),
@@ -130,7 +140,7 @@ def derive_limits(
         high_rad=high,
         speed_rad_s=np.minimum(model.figure("free_speed_rad_s"), given["max_speed_rad_s"]),
         effort_nm=model.figure("stall_torque_nm") * settings.max_drive,
-        stop_c=min(given["max_temperature_c"], sheet["max_temperature_c"]),
+        stop_c=np.minimum(model.figure("shutdown_c") - _STOP_BELOW_SHUTDOWN_C, given["max_temperature_c"]),
         voltage_v=volts,
         travel_m=given["max_travel_m"],
     )

@@ -12,6 +12,7 @@ from robotrl.robot.servo import tolerated_volts
 from robotrl.robot.state import JOINT_CHANNELS, State
 from robotrl.safety.gauges import POSITION_SLACK_RAD, tilt_rad
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, SENSORS, Limits
+from robotrl.types import Array
 
 _COOLED_BY_C = 3.0  # below the pause, so that it does not pause again after one trial
 _MAX_COOLING_S = 1800.0
@@ -28,21 +29,25 @@ def steady_reading(backend: Backend, limits: Limits) -> State:
     return State(states[-1].time_s, values, spec.layout)
 
 
-def cooled_c(temperature_c: float, limits: Limits) -> float:
-    """The temperature at which a servo this warm begins a trial, after any pause."""
+def cooled_c(temperature_c: Array | float, limits: Limits) -> Array:
+    """The temperature at which each servo, if this warm, begins a trial after any pause."""
     pause_c = limits.stop_c - PAUSE_BELOW_STOP_C
-    return pause_c - _COOLED_BY_C if temperature_c >= pause_c else temperature_c
+    return np.where(temperature_c >= pause_c, pause_c - _COOLED_BY_C, temperature_c)
 
 
 def wait_until_cool(backend: Backend, limits: Limits, say: Callable[[str], None]) -> State:
     state = steady_reading(backend, limits)
-    hot_c = float(state["temperature"].max()) if "temperature" in limits.watched else math.nan
-    if not (goal_c := cooled_c(hot_c, limits)) < hot_c:
+    if (
+        "temperature" not in limits.watched
+        or not (cooled_c(state["temperature"], limits) < state["temperature"]).any()
+    ):
         return state
-    hottest = backend.spec.model.names[state["temperature"].argmax()]
-    say(f"{hottest} is at {state['temperature'].max():.0f} °C: pausing until it cools to {goal_c:g} °C")
+    goals_c = cooled_c(math.inf, limits)
+    worst = np.nanargmax(state["temperature"] - goals_c)
+    hottest, goal_c = backend.spec.model.names[worst], goals_c[worst]
+    say(f"{hottest} is at {state['temperature'][worst]:.0f} °C: pausing until it cools to {goal_c:g} °C")
     began_s = state.time_s
-    while state["temperature"].max() > goal_c:
+    while (state["temperature"] > goals_c).any():
         if state.time_s - began_s > _MAX_COOLING_S:
             raise RobotFault(
                 f"temperature: {hottest} has not cooled to {goal_c:g} °C in {_MAX_COOLING_S / 60:g} minutes. "

@@ -38,6 +38,7 @@ class Measurement(Stored):
     safety_stops: int
     success_rate: float | None
     rms_current_a: float | None
+    current_ratio: float | None = None
 
     def describe(self, unit: str) -> str:
         text = f"{self.mean:.3g} {unit} ({self.low:.3g} to {self.high:.3g}, {self.trials} trials)"
@@ -123,6 +124,7 @@ class Tried(Stored):
     detail: str
     measures: dict[str, float]
     rms_current_a: float | None  # of the servo that worked hardest
+    current_ratio: float | None = None  # the highest of any servo's RMS current over its continuous rating
     terminal: bool = False
     seconds: float  # from the start of the trial to its end
     traced: bool  # whether its trajectory is stored

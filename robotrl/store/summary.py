@@ -90,11 +90,12 @@ class Summary:
             found.append(
                 f"The result reached a safety limit in {result.safety_stops} of {result.trials} trials."
             )
-        rating = float(self.header.model.figure("continuous_current_a").max(initial=0.0))
-        if result.rms_current_a and result.rms_current_a > rating:
+        ratings = self.header.model.figure("continuous_current_a")
+        # Format 1 stored only the amps, and its robots had one kind of servo.
+        ratio = result.current_ratio or (result.rms_current_a and result.rms_current_a / ratings.max())
+        if ratio and ratio > 1:
             found.append(
-                f"Its busiest servo draws {result.rms_current_a:.2f} A RMS, above the continuous rating of "
-                f"{rating:.2f} A: run it in bursts."
+                f"Its busiest servo draws {ratio:.0%} of its continuous rating, as RMS current: run it in bursts."
             )
         return found
 

@@ -76,7 +76,7 @@ class SimBatch:
         self._physics_steps, self._steps = round(spec.period_s / plant.dt), np.zeros(size)
 
     def begin(
-        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: float
+        self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: Array
     ) -> None:
         plant, model = self._plant, self.spec.model
         plant.place(rows, poses, rngs, [drawn(model, self._settings, rng) for rng in rngs])

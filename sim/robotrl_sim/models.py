@@ -42,50 +42,33 @@ def _loose(section: RobotSection, notes: list[str]) -> RobotModel:
         raise InputError(
             "this needs a robot: give `model` (a shipped robot) or `urdf` (your own file)", "robot"
         )
-    choice = _choice(section)
-    figures = choice.figures()
-    if (choice.name or section.model) and figures.keys() & set(_ESSENTIAL):
+    model = _imported(section, Path(section.urdf), notes) if section.urdf else _shipped(section)
+    matched = {pattern for name in model.names for pattern in section.patterns(name)}
+    for pattern in section.servos:
+        if pattern not in matched:
+            raise InputError(
+                f"this matches no joint; {suggest(pattern, model.names)}", f"robot.servos.{pattern}"
+            )
+    choices = [section.choice(name)[0] for name in model.names]
+    if any((choice.name or section.model) and choice.figures().keys() & _ESSENTIAL for choice in choices):
         notes.append(
             "the servo's rotor, friction and current are scaled to the torque and speed that are given"
         )
-    if section.urdf is None:
-        if section.model not in SHIPPED:
-            raise InputError(f"no such robot; {suggest(section.model or '', SHIPPED)}", "robot.model")
-        make, default = SHIPPED[section.model]
-        if default is None:
-            if section.servo:
-                raise InputError(f"{section.model} has a linear motor of its own; remove this", "robot.servo")
-            return make(LINEAR_MOTOR)
-        return make(_catalogued(choice.name or default).resized(figures))
-
-    def servo_for(joint: str, effort_nm: float, speed_rad_s: float) -> Servo:
-        if choice.name:
-            return _catalogued(choice.name).resized(figures)
-        known = dict(zip(_ESSENTIAL, (effort_nm, speed_rad_s), strict=True)) | figures
-        if min(known[figure] for figure in _ESSENTIAL) <= 0:
-            raise ServoUnknown(
-                f"{section.urdf} gives no effort or no velocity for {joint}. Name a servo "
-                f"({', '.join(CATALOGUE)}), or give its strength: {{stall_torque_nm: …, free_speed_rad_s: …}}",
-                "robot.servo",
-            )
-        return describe_servo("custom", None, {"given": known})
-
-    model = load_urdf(Path(section.urdf), servo_for, notes, section.base != "fixed")
-    if not choice.name:
-        kinds = dict.fromkeys(zip(*map(model.figure, _ESSENTIAL), strict=True))
+    if section.urdf and (nameless := [index for index, choice in enumerate(choices) if not choice.name]):
+        kinds = dict.fromkeys(zip(*(model.figure(figure)[nameless] for figure in _ESSENTIAL), strict=True))
         listed = "; ".join(f"{torque:g} N·m, {speed:g} rad/s" for torque, speed in kinds)
-        source = "the config" if set(_ESSENTIAL) <= figures.keys() else "the URDF"
+        given = all(set(_ESSENTIAL) <= choices[index].figures().keys() for index in nameless)
         notes.append(
-            f"servo strength and speed are from {source} ({listed}); the other figures are estimated"
+            f"servo strength and speed are from {'the config' if given else 'the URDF'} ({listed}); "
+            "the other figures are estimated"
         )
     return model
 
 
 def corrected(model: RobotModel, section: RobotSection) -> RobotModel:
     """A stored model, with its servos as the catalogue has them now."""
-    figures = _choice(section).figures()
     joints = (
-        replace(joint, servo=CATALOGUE[joint.servo.name].resized(figures))
+        replace(joint, servo=CATALOGUE[joint.servo.name].resized(section.choice(joint.name)[0].figures()))
         if joint.servo.name in CATALOGUE
         else joint
         for joint in model.joints
@@ -93,11 +76,37 @@ def corrected(model: RobotModel, section: RobotSection) -> RobotModel:
     return replace(model, joints=tuple(joints))
 
 
-def _choice(section: RobotSection) -> ServoSection:
-    return section.servo if isinstance(section.servo, ServoSection) else ServoSection(name=section.servo)
+def _shipped(section: RobotSection) -> RobotModel:
+    if section.model not in SHIPPED:
+        raise InputError(f"no such robot; {suggest(section.model or '', SHIPPED)}", "robot.model")
+    make, default = SHIPPED[section.model]
+    if default:
+        return make(lambda joint: _catalogued(*section.choice(joint), default))
+    if section.servo or section.servos:
+        key = "robot.servo" if section.servo else "robot.servos"
+        raise InputError(f"{section.model} has a linear motor of its own; remove this", key)
+    return make(lambda _: LINEAR_MOTOR)
 
 
-def _catalogued(name: str) -> Servo:
+def _imported(section: RobotSection, urdf: Path, notes: list[str]) -> RobotModel:
+    def servo_for(joint: str, effort_nm: float, speed_rad_s: float) -> Servo:
+        choice, key = section.choice(joint)
+        if choice.name:
+            return _catalogued(choice, key)
+        known = dict(zip(_ESSENTIAL, (effort_nm, speed_rad_s), strict=True)) | choice.figures()
+        if min(known[figure] for figure in _ESSENTIAL) <= 0:
+            raise ServoUnknown(
+                f"{urdf} gives no effort or no velocity for {joint}. Name a servo "
+                f"({', '.join(CATALOGUE)}), or give its strength: {{stall_torque_nm: …, free_speed_rad_s: …}}",
+                key,
+            )
+        return describe_servo("custom", None, {"given": known})
+
+    return load_urdf(urdf, servo_for, notes, section.base != "fixed")
+
+
+def _catalogued(choice: ServoSection, key: str, default: str = "") -> Servo:
+    name = choice.name or default
     if name.lower() not in CATALOGUE:
-        raise InputError(f"no such servo; {suggest(name, CATALOGUE)}", "robot.servo")
-    return CATALOGUE[name.lower()]
+        raise InputError(f"no such servo; {suggest(name, CATALOGUE)}", key)
+    return CATALOGUE[name.lower()].resized(choice.figures())

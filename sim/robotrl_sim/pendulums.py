@@ -4,8 +4,8 @@ import numpy as np
 
 from robotrl.robot.body import Body, Hinge, Link, Shape
 from robotrl.robot.command import Command
-from robotrl.robot.servo import Servo, describe_servo
-from robotrl.robot.spec import Joint, RobotModel
+from robotrl.robot.servo import describe_servo
+from robotrl.robot.spec import Joint, RobotModel, ServoOf
 from robotrl.types import mat3
 from robotrl_sim.solids import solid, weld
 
@@ -26,7 +26,7 @@ LINEAR_MOTOR = describe_servo(
 )
 
 
-def cart_pole(servo: Servo) -> RobotModel:
+def cart_pole(servo_of: ServoOf) -> RobotModel:
     """Deisenroth and Rasmussen's: a cart and a uniform pole of 0.5 kg each, the pole 0.5 m. At zero it hangs."""
     cart = Hinge("cart", 0, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0), (-3.0, 3.0), slides=True)
     pole = Hinge("pole", 1, (0.0, 0.0, 0.0), (0.0, 1.0, 0.0), None)
@@ -36,17 +36,18 @@ def cart_pole(servo: Servo) -> RobotModel:
         solid("cart", cart, 0.5, Shape("box", (0.18, 0.1, 0.08), (0.0, 0.0, 0.0))),
         Link("pole", pole, 0.5, rod.centre, mat3(np.diag([1, 1, 0.01]) * 0.5 * 0.5**2 / 12), (rod,)),
     )
-    joints = (Joint("cart", servo, cart.range_rad, 0.0, 0.0),)
+    joints = (Joint("cart", servo_of("cart"), cart.range_rad, 0.0, 0.0),)
     return RobotModel(
         "cart-pole", Body(links), joints, (), 0.5, Command.EFFORT, mount_m=0.6, passive=("pole",)
     )
 
 
-def pendulum(servo: Servo) -> RobotModel:
+def pendulum(servo_of: ServoOf) -> RobotModel:
     """One servo clamped at a desk's edge, and a weight on a rod of 0.3 m. At zero it hangs.
 
     Held level, the weight takes a tenth more than the servo's stall torque.
     """
+    servo = servo_of("pivot")
     pivot = Hinge("pivot", 0, (0.0, 0.0, 0.0), (0.0, 1.0, 0.0), None)
     rod = solid("arm", pivot, 0.02, Shape("box", (0.012, 0.006, 0.3), (0.0, -0.03, -0.15)))
     weight_kg = round(1.1 * servo.stall_torque_nm / (9.81 * 0.3) - 0.01, 2)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from robotrl.robot.ball_and_cup import BallAndCup
 from robotrl.robot.body import Body, Hinge, Link, Shape, rotation
-from robotrl.robot.servo import Servo
-from robotrl.robot.spec import Joint, RobotModel
+from robotrl.robot.spec import Joint, RobotModel, ServoOf
 from robotrl.types import Vec3, mat3, vec3
 from robotrl_sim.pendulums import cart_pole, pendulum
 from robotrl_sim.solids import solid
@@ -20,7 +19,7 @@ def _ball(diameter: float, centre: Vec3) -> Shape:
     return Shape("sphere", (diameter, diameter, diameter), centre)
 
 
-def quadruped(servo: Servo) -> RobotModel:
+def quadruped(servo_of: ServoOf) -> RobotModel:
     """1.5 kg, with hips at ±0.10 m and ±0.055 m, and legs of 0.09 + 0.09 m that hang straight at zero."""
     links = [solid("trunk", None, 0.9, Shape("box", (0.24, 0.09, 0.05), (0.0, 0.0, 0.0)))]
     corners = {"fl": (0.1, 0.055), "fr": (0.1, -0.055), "rl": (-0.1, 0.055), "rr": (-0.1, -0.055)}
@@ -35,10 +34,12 @@ def quadruped(servo: Servo) -> RobotModel:
             solid(f"{leg}_shank", knee, 0.03, shank, _ball(0.02, (x, y, -0.18))),
         ]
     body = Body(tuple(links))
-    return stand_up("quadruped", body, {hinge.name: servo for hinge in body.hinges.values()}, [])
+    return stand_up(
+        "quadruped", body, {hinge.name: servo_of(hinge.name) for hinge in body.hinges.values()}, []
+    )
 
 
-def crawler(servo: Servo) -> RobotModel:
+def crawler(servo_of: ServoOf) -> RobotModel:
     """A 0.16 m cart on two free wheels and a skid, dragged by an arm that points straight ahead at zero."""
     shoulder = Hinge("shoulder", 0, (0.08, 0.0, 0.03), _Y, (-1.3, 0.5))
     elbow = Hinge("elbow", 1, (0.16, 0.0, 0.03), _Y, (0.0, 2.4))
@@ -52,8 +53,8 @@ def crawler(servo: Servo) -> RobotModel:
         _wheel("right_wheel", -0.055),
     ]
     joints = (
-        Joint("shoulder", servo, shoulder.range_rad, home_rad=-0.5, rest_rad=-0.35),
-        Joint("elbow", servo, elbow.range_rad, home_rad=1.3, rest_rad=1.3),
+        Joint("shoulder", servo_of("shoulder"), shoulder.range_rad, home_rad=-0.5, rest_rad=-0.35),
+        Joint("elbow", servo_of("elbow"), elbow.range_rad, home_rad=1.3, rest_rad=1.3),
     )
     return RobotModel("crawler", Body(tuple(links)), joints, feet=(2,), reach_m=0.175)
 
@@ -64,7 +65,7 @@ def _wheel(name: str, y: float) -> Link:
     return solid(name, Hinge(name, 0, centre, _Y, None, friction_nm=0.002), 0.02, tyre)
 
 
-def ball_in_cup(servo: Servo) -> RobotModel:
+def ball_in_cup(servo_of: ServoOf) -> RobotModel:
     """A planar arm of 0.15, 0.15 and 0.08 m that hangs from a stand. At zero it is straight down, its hand forward."""
     toy = BallAndCup(
         link=3,
@@ -95,11 +96,13 @@ def ball_in_cup(servo: Servo) -> RobotModel:
     )
     # From rest to work the cup rises straight up, which leaves the ball hanging still.
     poses = {shoulder: 0.7, elbow: -1.4, wrist: 0.7}
-    joints = tuple(Joint(hinge.name, servo, hinge.range_rad, home, 0.0) for hinge, home in poses.items())
+    joints = tuple(
+        Joint(hinge.name, servo_of(hinge.name), hinge.range_rad, home, 0.0) for hinge, home in poses.items()
+    )
     return RobotModel("ball-in-cup", Body(links), joints, (), 0.38, mount_m=0.64, toy=toy)
 
 
-def arm(servo: Servo) -> RobotModel:
+def arm(servo_of: ServoOf) -> RobotModel:
     """A turret on a table, with links of 0.12, 0.12 and 0.06 m. At zero the first is upright and the rest level."""
     pan = Hinge("pan", 0, (0.0, 0.0, 0.05), (0.0, 0.0, 1.0), (-1.9, 1.9))
     shoulder = Hinge("shoulder", 1, (0.0, 0.0, 0.09), _Y, (-1.5, 1.5))
@@ -115,12 +118,14 @@ def arm(servo: Servo) -> RobotModel:
     )
     # It rests with its tip just above the table.
     rests = {pan: 0.0, shoulder: 0.45, elbow: 0.75, wrist: 0.35}
-    joints = tuple(Joint(hinge.name, servo, hinge.range_rad, 0.0, rest) for hinge, rest in rests.items())
+    joints = tuple(
+        Joint(hinge.name, servo_of(hinge.name), hinge.range_rad, 0.0, rest) for hinge, rest in rests.items()
+    )
     return RobotModel("arm", Body(links), joints, (), 0.34, mount_m=0.0)
 
 
 # Each robot, with the servo that it has unless the config names another. None: a linear motor.
-SHIPPED: dict[str, tuple[Callable[[Servo], RobotModel], str | None]] = {
+SHIPPED: dict[str, tuple[Callable[[ServoOf], RobotModel], str | None]] = {
     "quadruped": (quadruped, "sts3215"),
     "crawler": (crawler, "mg996r"),
     "ball-in-cup": (ball_in_cup, "sts3215"),

@@ -26,7 +26,9 @@ class VirtualRobot:
         self._rng, wire_rng, self._board_rng = np.random.default_rng(seed).spawn(3)
         self.wire, self.board = Wire(wire_rng), Board()
         self.device, mounts = _assemble(model, baud, quirks)
-        self.calibration = Calibration(robot=NAME, servo=model.joints[0].servo.name, joints=mounts)
+        self.calibration = Calibration.begun(NAME, model)
+        for joint in model.joints:
+            self.calibration.add(joint, mounts[joint.name])
         self._layout = Layout(plant.layout.sizes | {"duty": len(model.joints)})
         self.now_s = 0.0
         self.powered_s = 0.0  # how long any servo has had torque, in all
