@@ -104,7 +104,7 @@ def test_the_virtual_servos_goal_follows_a_parabola(quirks, writes, counts):
         began_s, whole_s = robot.robot.now_s, 2 * math.sqrt(distance / (100 * counts))
         for share, covered in ((0.25, 0.125), (0.5, 0.5), (0.75, 0.875), (1.2, 1)):
             robot.robot.advance(began_s + share * whole_s)
-            ticks = abs(elbow.drive().command - start_rad) * 4096 / math.tau
+            ticks = abs(robot.robot.plant._servos._past[0, -1, 1] - start_rad) * 4096 / math.tau
             assert ticks / distance == pytest.approx(covered, abs=0.025)
 
 

@@ -40,16 +40,12 @@ class Drive(NamedTuple):
     speed_rad_s: float
     gain_per_rad: float
     command: float
+    ramp_rad_s2: float = 0.0  # at which its goal speeds up and brakes; 0 for no ramp
 
 
 class Device(ABC):
     SENSORS: ClassVar[tuple[Json, ...]] = ()  # what a config for it adds to `hardware.sensors`
     WAIVED: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def ramps(self) -> bool:
-        """Whether its drives change from moment to moment, so that it needs frequent ticks."""
-        return False
 
     @abstractmethod
     def receive(

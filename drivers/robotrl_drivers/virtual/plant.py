@@ -15,7 +15,13 @@ class Plant(Protocol):
 
     def place(self, pose: Array, rng: Rng, roll_rad: float = 0.0) -> None: ...
 
-    def switch(self, drive_caps: Array, speed_caps: Array, gains: Array | None = None) -> None: ...
+    def switch(
+        self,
+        drive_caps: Array,
+        speed_caps: Array,
+        gains: Array | None = None,
+        ramps_rad_s2: Array | None = None,
+    ) -> None: ...
 
     def advance(self, command: Array, steps: int) -> None: ...
 

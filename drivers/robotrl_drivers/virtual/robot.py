@@ -16,7 +16,7 @@ from robotrl_drivers.virtual.plant import Plant
 from robotrl_drivers.virtual.wire import Wire
 
 NAME = "virtual robot"
-_CHUNK_S, _RAMP_CHUNK_S = 0.02, 0.004
+_CHUNK_S = 0.02
 _SETTLING_S = 3.0  # after this long limp, physics stops even if something still trembles
 
 
@@ -39,14 +39,14 @@ class VirtualRobot:
 
     @property
     def powered(self) -> bool:
-        return bool(self._drives[0].any())
+        return bool(self._settings[0].any())
 
     def put_back(self, pose: Array | None = None, roll_rad: float = 0.0) -> None:
         """Set it down as a hand would, in its rest pose. Given a pose, the hand holds it there."""
         self.plant.place(self.model.rest if pose is None else pose, self._rng, roll_rad)
         self._held, self._limp_s = pose is not None, 0.0
         self._state: State | None = None
-        self._drives = np.zeros((4, len(self.model.joints)))
+        self._settings = np.zeros((4, len(self.model.joints)))  # as last given to the plant
         self.refresh()
 
     def sense(self) -> State:
@@ -78,16 +78,16 @@ class VirtualRobot:
 
     def refresh(self) -> None:
         """Have the motors do what the device now asks."""
-        drives = np.array(self.device.drives(), dtype=float).T
-        drives[1:3, drives[0] == 0] = 0.0
-        if not np.array_equal(drives[:3], self._drives[:3]):
-            self.plant.switch(drives[0], drives[1], drives[2] if self.model.command.sets_pose else None)
-        self._drives = drives
+        caps, speeds, gains, self._commands, ramps = np.array(self.device.drives(), dtype=float).T
+        settings = np.where(caps == 0, 0.0, [caps, speeds, gains, ramps])
+        if not np.array_equal(settings, self._settings):
+            caps, speeds, gains, ramps = self._settings = settings
+            own_gains = gains if self.model.command.sets_pose else None
+            self.plant.switch(caps, speeds, own_gains, ramps if ramps.any() else None)
 
     def advance(self, to_s: float) -> None:
         dt = self.plant.dt
-        chunk_s = max(_RAMP_CHUNK_S, dt) if self.device.ramps else _CHUNK_S
-        while steps := max(int(min(to_s - self.now_s, chunk_s) / dt + 1e-6), 0):
+        while steps := max(int(min(to_s - self.now_s, _CHUNK_S) / dt + 1e-6), 0):
             self._state, powered = None, self.powered
             self._limp_s = 0.0 if powered else self._limp_s + steps * dt
             self._held &= not powered
@@ -96,7 +96,7 @@ class VirtualRobot:
                 self.plant.rest(to_s - self.now_s)
                 self.now_s = to_s
             else:
-                self.plant.advance(self._drives[3], steps)
+                self.plant.advance(self._commands, steps)
                 self.now_s += steps * dt
             if powered:
                 self.powered_s += steps * dt

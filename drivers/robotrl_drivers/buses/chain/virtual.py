@@ -40,7 +40,6 @@ class VirtualServo(ABC):
     PINGED: ClassVar[tuple[int, ...]] = ()  # the addresses that it answers a ping with
     ALL_REPLIES: ClassVar[int]  # the reply level at which it acknowledges writes
     SURVIVES: ClassVar[int] = 0  # the faults that leave its torque on
-    ramp = 0.0  # the most acceleration of its inner goal, in ticks/s²; 0 is no limit
 
     def __init__(
         self, servo: Servo, mount: JointCalibration, command: Command, baud: int, quirks: Quirks
@@ -177,10 +176,6 @@ class VirtualChain(Device):
                 if packet.code == SYNC_READ and self._quirks.chain_breaks and not any(a[2] for a in heard):
                     break
         return answers
-
-    @property
-    def ramps(self) -> bool:
-        return any(servo.ramp for servo in self.servos)
 
     def tick(self, now_s: float) -> bool:
         return any([servo.tick(now_s) for servo in self.servos])  # noqa: C419 (each must run)

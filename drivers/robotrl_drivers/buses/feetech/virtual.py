@@ -26,26 +26,13 @@ class VirtualFeetech(VirtualServo):
 
     def _start(self) -> None:
         self["drive_cap"], self["lock"] = self["max_drive"], 1
-        self._inner, self._inner_speed, self._ticked_s = 0.0, 0.0, 0.0  # the goal that the motor follows
         self._began_s: dict[int, float] = {}  # since when each protection's condition has held
         self._set_ramp()
 
     def _set_ramp(self) -> None:
         asked, limit = self["acceleration"], self["acceleration_limit"]
         unasked = 50 * self["acceleration_factor"] if self.quirks.factor_ramps else min(limit, 50)
-        self.ramp = 100.0 * (min(asked, limit or asked) or unasked)
-
-    def tick(self, now_s: float) -> bool:
-        dt, self._ticked_s = now_s - self._ticked_s, now_s
-        if not self.ramp or self["torque"] != 1:
-            return False
-        # The inner goal speeds up and brakes at the ramp, so as to stop at the goal.
-        ahead, most = self["goal"] - self._inner, abs(self["speed_cap"]) * self._speed_rad_s / TICK_RAD
-        wanted = min(math.sqrt(2 * self.ramp * abs(ahead)), most or math.inf, abs(ahead) / dt)
-        change = math.copysign(wanted, ahead) - self._inner_speed
-        self._inner_speed += min(max(change, -self.ramp * dt), self.ramp * dt)
-        self._inner += self._inner_speed * dt
-        return True
+        self._ramp_rad_s2 = 100 * TICK_RAD * (min(asked, limit or asked) or unasked)
 
     @property
     def _speed_rad_s(self) -> float:
@@ -99,8 +86,6 @@ class VirtualFeetech(VirtualServo):
             self["faults"] &= ~OVERLOADED
         elif not was_on:
             self["faults"] &= ~OVERCURRENT
-        if not was_on or 41 in span:
-            self._inner, self._inner_speed = self["position"], 0.0
         if address in self.EEPROM:
             self.eeprom_writes += 1
             if not self["lock"]:
@@ -117,5 +102,5 @@ class VirtualFeetech(VirtualServo):
         speed = abs(self["speed_cap"]) * self._speed_rad_s or math.inf
         gain = self.servo.duty_per_gain * self["p_gain"]
         # The reading wraps where the offset puts the seam, and the servo never crosses that.
-        ahead = (self._inner if self.ramp else self["goal"]) - (self.raw_ticks - self["offset"]) % TURN
-        return Drive(on * cap, speed, gain, self.angle(self.raw_ticks % TURN + ahead))
+        ahead = self["goal"] - (self.raw_ticks - self["offset"]) % TURN
+        return Drive(on * cap, speed, gain, self.angle(self.raw_ticks % TURN + ahead), self._ramp_rad_s2)
