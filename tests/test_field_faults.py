@@ -281,3 +281,12 @@ def test_a_slow_policy_makes_no_burst_of_goals():
             rollout.robot.step(rollout.robot.applied)
         assert np.diff(times).min() > 0.007
         assert np.diff(times)[5:7] == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize(("volts", "drive"), [(12, 1), (6, 1), (4.5, 0.7)])
+def test_a_jam_is_a_stall_on_any_supply_that_the_servo_takes(volts, drive):
+    chosen = {"robot.servo": "sts3215-12v", "limits.max_drive": drive, "limits.max_load": 1}
+    with virtual("feetech", f"supply={volts}", **chosen) as robot, connected(robot) as rollout:
+        assert start_trial(rollout).ending is Ending.FINISHED
+        robot.inject("jam:2")
+        assert start_trial(rollout).limit == "stall"

@@ -15,6 +15,6 @@ class Envelope:
     braking_rad_s2: Array  # how fast a joint under effort commands can count on being stopped
     reaction_s: float  # and how long it may take to begin
     max_load: float
-    stall_load: float  # a joint is stalled above this load
+    stall_load: float  # a joint is stalled above this load, at its nominal supply or more,
     still_rad_s: Array  # and below this speed
     max_tilt_rad: float

@@ -42,6 +42,7 @@ class Gauges:
     def __init__(self, spec: RobotSpec, limits: Limits) -> None:
         self._limits, self._envelope = limits, limits.envelope(spec)
         self._by_effort = spec.model.command.sets_torque
+        self._nominal_v = spec.model.figure("nominal_v")
         self.layout, self.period_s, self.names = spec.layout, spec.period_s, spec.model.names
         self.top_speed, self.max_stale_s = spec.model.top_speed_m_s, limits.settings.max_stale_s
         self.channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})
@@ -61,7 +62,15 @@ class Gauges:
             np.isfinite(self._half), np.nan_to_num(lows) / 2 + np.nan_to_num(highs) / 2, 0.0
         )
 
-    def excess(self, values: Array, origin: Array) -> Array:
+    def allowed(self, first: Array) -> Array:
+        """(robots, gauges): half of each band. A low supply drives less current, so a stall shows at a lower load."""
+        half = np.tile(self._half, (len(first), 1))
+        if "stall" in self.places and "voltage" in self.layout:
+            volts = np.fmax(first[:, self.layout.slices["voltage"]], self._limits.voltage_v[0])
+            half[:, self.places["stall"]] *= np.minimum(volts / self._nominal_v, 1.0)
+        return half
+
+    def excess(self, values: Array, origin: Array, allowed: Array) -> Array:
         """(robots, gauges): above zero beyond the limit, and NaN with no reading."""
         places, envelope, slices = self.places, self._envelope, self.layout.slices
         readings = values.take(self._columns, axis=1)
@@ -71,7 +80,7 @@ class Gauges:
             readings[:, places["position"]] += speed * (
                 abs(speed) / (2 * envelope.braking_rad_s2) + envelope.reaction_s
             )
-        excess: Array = abs(readings - self._middle) - self._half
+        excess: Array = abs(readings - self._middle) - allowed
         if "stall" in places:
             strained = excess[:, places["stall"]]
             np.minimum(strained, envelope.still_rad_s - abs(values[:, slices["velocity"]]), out=strained)

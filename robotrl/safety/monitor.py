@@ -29,6 +29,7 @@ class Watch(NamedTuple):
     times_s: Array
     held: Array  # the newest value of every reading
     origin: Array  # and the first
+    allowed: Array  # how far each gauge may be from its middle
     seen_s: Array  # when each reading last came
     gauged_s: Array  # and each gauge's
     spent_s: Array  # beyond each gauge's limit
@@ -37,7 +38,8 @@ class Watch(NamedTuple):
 
 def begun(gauges: Gauges, first: States) -> Watch:
     times, values = first.times_s[:, None], first.values
-    return Watch(times, values, values, times, times, np.zeros((len(times), len(gauges.hold_s))), 0 * times)
+    allowed = gauges.allowed(values)
+    return Watch(times, values, values, allowed, times, times, np.zeros_like(allowed), 0 * times)
 
 
 def restarted(gauges: Gauges, watch: Watch, rows: Rows, first: States) -> Watch:
@@ -50,7 +52,7 @@ def restarted(gauges: Gauges, watch: Watch, rows: Rows, first: States) -> Watch:
 def checked(
     gauges: Gauges, watch: Watch, reading: States, rows: Collection[int], ignore: Collection[str] = ()
 ) -> tuple[Watch, dict[int, Trip]]:
-    """Take in a reading. One of these robots trips once a limit has been passed, or a reading missed, for long enough."""
+    """Take in a reading. Of these robots, one trips once it has passed a limit, or missed a reading, for long."""
     times, values, trips = reading.times_s[:, None], reading.values, dict[int, Trip]()
     frozen_s = watch.frozen_s
     if np.count_nonzero(stood := times <= watch.times_s) or np.count_nonzero(frozen_s):
@@ -63,7 +65,7 @@ def checked(
     whole = np.count_nonzero(fresh) == fresh.size
     held = values if whole else np.where(fresh, values, watch.held)
     seen_s = times if whole else np.where(fresh, times, watch.seen_s)
-    excess = gauges.excess(values, watch.origin)
+    excess = gauges.excess(values, watch.origin, watch.allowed)
     for name in ignore:
         excess[:, gauges.places.get(name, slice(0))] = -1.0
     beyond, spent_s, gauged_s = excess > 0, watch.spent_s, times
@@ -81,7 +83,7 @@ def checked(
                 trips.setdefault(row, _passed(gauges, over[row], held[row], watch.origin[row]))
     if not whole:
         trips |= _stale(gauges, times - seen_s, "travel" not in ignore)
-    return Watch(times, held, watch.origin, seen_s, gauged_s, spent_s, frozen_s), trips
+    return Watch(times, held, watch.origin, watch.allowed, seen_s, gauged_s, spent_s, frozen_s), trips
 
 
 def _without_jumps(gauges: Gauges, watch: Watch, times: Array, values: Array) -> Array:

@@ -204,9 +204,9 @@ class SafeRobot:
         first = State(
             armed.time_s, np.where(np.isfinite(armed.values), armed.values, steady.values), armed.layout
         )
-        if "location" in first.layout:
-            # Travel is measured from here, so no one sample sets it.
-            first["location"][:] = steady["location"]
+        # Travel is measured from here, and the supply sets the load of a stall, so no one sample gives either.
+        for channel in first.layout.sizes.keys() & {"location", "voltage"}:
+            first[channel][:] = steady[channel]
         position = first["position"][None] if "position" in first.layout else self._last
         self._last = self.spec.model.command.neutral(np.clip(position, self._bounds.low, self._bounds.high))
         self._readings = States.of(first)
