@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -267,3 +268,17 @@ def test_a_calibration_that_does_not_fit_is_refused(change, words):
         path.write_text(json.dumps(data), "utf-16")
         with pytest.raises(InputError, match=words), connected(robot):
             pass
+
+
+@pytest.mark.parametrize("where", ["joints", "beside"])
+def test_a_calibration_of_countless_keys_is_refused_in_little_memory(where):
+    many = {f"{n:x}": {} for n in range(80_000)}
+    data = {"format": 1, "robot": "r", "servo": "xl430"} | ({"joints": many} if where == "joints" else many)
+    Path("c.json").write_text(json.dumps(data, separators=(",", ":")))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="over 4000 keys"):
+            read_calibration(Path("c.json"))
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()

@@ -18,6 +18,7 @@ from robotrl.types import Array
 
 FORMAT = 1
 _MAX_BYTES = 1_000_000
+_MAX_KEYS = 4000  # a full bus has 253 joints of under ten each
 _MOST_TURN_RAD = 2.8
 _POSE_SLACK_RAD = 0.05
 
@@ -84,7 +85,11 @@ def _refuse(message: str) -> InputError:
 
 def read_calibration(path: Path) -> Calibration:
     try:
-        data = json.loads(read_limited(path, _MAX_BYTES))
+        text = read_limited(path, _MAX_BYTES)
+        # Validation keeps a record of every bad key, at hundreds of times its size.
+        if text.count(b":") > _MAX_KEYS:
+            raise _refuse(f"{path} has over {_MAX_KEYS} keys, which no robot needs")
+        data = json.loads(text)
         if data["format"] > FORMAT:
             raise InputError(f"{path} has format {data['format']}; upgrade robotrl", "hardware.calibration")
         return Calibration.model_validate(data)
