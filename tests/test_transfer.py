@@ -1,6 +1,7 @@
 """Bayesian optimisation's parts, `transfer` onto a virtual robot, and `export`."""
 
 import csv
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -112,14 +113,17 @@ def test_transfer_finds_a_weak_joint_adapts_and_resumes(simulated, monkeypatch):
         before, screened, run_in_twin = results("run"), [], DigitalTwin.run
         monkeypatch.setattr(DigitalTwin, "run", lambda *given: screened.append(given) or run_in_twin(*given))
         run = robotrl.resume("run", port=robot.port, yes=True, progress=operator)
-    assert any(line.startswith("elbow acts as if it had 4") for line in operator.told), operator.told
+    told = re.findall(r"(\w+) acts as if it had (\d+)%", " ".join(operator.told))
+    rehearsed = screened[0][0].settings.joints["elbow"].strength
+    assert told == [("elbow", f"{100 * rehearsed:.0f}")]
     assert len(screened) == 3  # one for each trial that was left: the rest came from the journal
     assert (results("run")[:3], run.trials) == (before, 6)
     assert [item.start for item in run.header.parameters] == simulated.values.tolist()
     assert run.as_json()["simulated"]["mean"] == simulated.verdict.result.mean
-    assert run.verdict.result.mean > run.verdict.baseline.mean
+    assert run.verdict.gain_low > 0.2 * abs(run.verdict.baseline.mean)
     page = robotrl.report(run.folder).read_text()
     assert all(label in page for label in ("Simulated", "Zero-shot", "Adapted"))
+    assert rehearsed == pytest.approx(0.4, abs=0.1)
 
 
 @pytest.mark.parametrize(
