@@ -11,7 +11,8 @@ task:
 
 policy:
   name: values
-  levels: 3  # poses for each joint, over its whole range
+  levels: 3  # poses for each joint, over its range
+  ranges: {elbow: [0.05, 2.15]}  # folded further, the forearm can hit the chassis
 
 search:
   method: q-learning

@@ -22,12 +22,16 @@ from robotrl.safety.robot import SafeRobot
 from robotrl_sim.backend import SimBackend
 
 ROOT = Path(__file__).parents[1]
-QUICK = {"task.duration_s": 2, "search.method": "cma-es", "search.verdict_trials": 2}
+QUICK = {"task.duration_s": 2, "search.method": "cma-es", "search.verdict_trials": 2, "search.long_run_s": 0}
 PROGRAM = [sys.executable, "-m", "robotrl"]
 
 
 def experiment(name="crawler", overrides=None, on_port=False):
-    return prepare(Source.open(name), overrides, on_port)
+    """On the nominal robot, unless the overrides say."""
+    said = any(key.startswith("simulation.randomise") for key in overrides or {})
+    return prepare(
+        Source.open(name), ({} if said else {"simulation.randomise": False}) | (overrides or {}), on_port
+    )
 
 
 def trial(made, seed=0, **params):

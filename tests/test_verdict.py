@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,17 +12,45 @@ from robotrl.learn.verdict import judge
 START, RESULT = np.zeros(1), np.ones(1)
 
 
-def verdict(score, result=RESULT, repeats=5):
+def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=math.inf):
     def run(number, proposals):
         for slot, proposal in enumerate(proposals):
-            value = score(proposal.params[0], slot)
-            episode = Episode(proposal, Ending.STOPPED if value < -50 else Ending.FINISHED, value)
+            value, own = score(proposal.params[0], slot), measures(proposal.params[0])
+            episode = Episode(
+                proposal, Ending.STOPPED if value < -50 else Ending.FINISHED, value, measures=own
+            )
             yield SimpleNamespace(
-                episode=episode,
-                result=SimpleNamespace(**vars(episode), rms_current_a=None, current_ratio=None),
+                episode=episode, result=SimpleNamespace(**vars(episode), rms_current_a=None)
             )
 
-    return judge(SimpleNamespace(score=lambda *args: list(run(*args))), START, result, repeats, -10.0)
+    problem = SimpleNamespace(least_reward=-10.0, current_ratio=allowed)
+    return judge(SimpleNamespace(score=lambda *args: list(run(*args))), START, result, repeats, problem)
+
+
+def faster(side, slot):
+    return 1 + side + 0.01 * slot
+
+
+@pytest.mark.parametrize(
+    ("score", "measures", "reason"),
+    [
+        (faster, lambda side: {"current_ratio": 0.9, "strain": 0.5}, None),
+        (lambda side, slot: 1 + 0.01 * side + 0.01 * slot, lambda side: {}, "is not clearly better"),
+        (
+            lambda side, slot: -99 if slot == 1 else 1 + 40 * side,
+            lambda side: {},
+            "reached a safety limit more often",
+        ),
+        (faster, lambda side: {"current_ratio": 0.8 + 0.22 * side}, "draws too much current"),
+        (faster, lambda side: {"strain": 0.4 + 0.5 * side}, "comes nearer to a safety limit"),
+        # A start that would overheat gives way to a slower gait that lasts.
+        (lambda side, slot: faster(1 - side, slot), lambda side: {"current_ratio": 1.6 - 0.7 * side}, None),
+    ],
+)
+def test_a_result_is_recommended_only_if_it_is_better_and_as_safe(score, measures, reason):
+    judged = verdict(score, measures=measures, allowed=1.0)
+    assert judged.rejected == reason
+    assert judged.recommended is (judged.baseline if reason else judged.result)
 
 
 def test_intervals_agree_with_scipy():
@@ -63,7 +92,12 @@ def test_falling_over_never_beats_walking_backwards():
 
 
 def test_stopping_every_time_is_no_better_than_finishing_below_zero():
-    short = {"task.duration_s": 1, "search.verdict_trials": 2, "policy.name": "half-ellipse"}
+    short = {
+        "task.duration_s": 1,
+        "search.long_run_s": 0,
+        "search.verdict_trials": 2,
+        "policy.name": "half-ellipse",
+    }
     run = robotrl.train("quadruped-gait", trials=1, overrides=short | {"task.name": "navigate"})
     stopped = robotrl.evaluate(run.folder, overrides={"limits.max_travel_m": 0.001})
     assert stopped.safety_stops == 2 and stopped.mean < run.verdict.result.mean < 0

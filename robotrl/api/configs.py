@@ -19,7 +19,7 @@ def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = F
 
     Returns it resolved, with the joints, parameters and assumptions.
     """
-    return prepare(Source.open(config), overrides, hardware).audit()
+    return prepare(Source.open(config), overrides, hardware, paced=True).audit()
 
 
 def init(name: str, file: str | Path, *, urdf: str | Path | None = None, servo: Any = None) -> Json:

@@ -165,6 +165,7 @@ def give_verdict(output: Output, summary: "Summary") -> None:
         f"{summary.trials} trials on {summary.header.ran_on}, with {summary.safety_stops} safety stops",
         *(f"{label + ':':11}{measured.describe(summary.unit)}" for label, measured in summary.sides()),
         summary.headline(),
+        *summary.lasting(),
         *summary.warnings(),
         f"Report: {summary.report}",
     )

@@ -29,6 +29,7 @@ class SearchSection(Options):
     method: str = "cma-es"
     trials: Annotated[int, Field(ge=1, le=10_000_000)] = 100
     seed: Annotated[int, Field(ge=0)] = 0
+    long_run_s: Annotated[float, Field(ge=0, le=3600)] = 60.0
     verdict_trials: Annotated[int, Field(ge=2, le=10_000)] | None = None
 
 
@@ -47,6 +48,9 @@ class Config(Options):
     def folder(self) -> Path:
         """Where the user's own classes are looked for."""
         return Path(self.imports or ".")
+
+    def updated(self, section: str, **values: Any) -> "Config":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
 
 def validate(model: type[Model], data: Any, section: str = "", beside: tuple[str, ...] = ()) -> Model:

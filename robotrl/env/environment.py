@@ -14,6 +14,7 @@ from robotrl.env.robots import Endings, Finished, Robots
 from robotrl.episode import Ending, Episode, Proposal, Trace
 from robotrl.errors import InputError, MeasurementFailed, OutOfSight, RobotFault, SafetyStop
 from robotrl.robot.state import State, States
+from robotrl.safety.heat import CurrentMeter
 from robotrl.tasks.base import Task
 from robotrl.types import Array, Rng
 
@@ -34,6 +35,7 @@ class Environment:
             robots.size, task.steps, self._layout, len(task.spec.model.joints or task.spec.commands)
         )
         self._ended: dict[int, tuple[Exception, State]] = {}
+        self._meter = CurrentMeter(task.spec.model, task.steady_after_s)
         self._arrives = type(task).arrived is not Task.arrived
         self._commands = np.zeros((robots.size, task.steps + 1, 3)) if task.steered else None
 
@@ -92,14 +94,14 @@ class Environment:
         try:
             self.park(row)
             trace = traced()
-            measures = self.robots.measure(row, trace)
+            measures = self.robots.measure(row, trace) | self._meter.measures(trace)
             outcome = task.scored(trace := task.rewarded(trace), measures)
             if not math.isfinite(outcome.score):
                 raise MeasurementFailed(f"the task gave a score of {outcome.score}")
         except SafetyStop as stop:
             trace, success = task.rewarded(traced()), False if task.has_success else None
-            score = task.stopped_score(len(trace.applied))
-            return Episode(proposal, Ending.STOPPED, score, success, stop.limit, stop.detail, {}, trace)
+            score, measures = task.stopped_score(len(trace.applied)), self._meter.measures(trace)
+            return Episode(proposal, Ending.STOPPED, score, success, stop.limit, stop.detail, measures, trace)
         except MeasurementFailed as failure:
             return Episode(proposal, Ending.UNMEASURED, detail=str(failure))
         except RobotFault as fault:

@@ -12,6 +12,7 @@ from robotrl.config.schema import Config, SearchSection, validate
 from robotrl.env.external import OneExternalEnv
 from robotrl.errors import InputError
 from robotrl.experiment.registry import SEARCHERS, find_class
+from robotrl.learn.audition import ProvingGround
 from robotrl.learn.base import Checkpoints, Problem, Searcher
 from robotrl.operator import Operator
 from robotrl.policies.base import Policy
@@ -46,6 +47,9 @@ class Experiment(ABC):
     @abstractmethod
     def rollout(self) -> Rollout:
         """In simulation. The caller closes it."""
+
+    def proving_ground(self) -> ProvingGround | None:
+        return None
 
     def searcher(self, operator: Operator | None = None, desk: Checkpoints | None = None) -> Searcher:
         """A new searcher that has been told nothing."""

@@ -9,23 +9,30 @@ from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
 from robotrl.experiment.choices import read_choices, value_policy
 from robotrl.experiment.hardware import Hardware
+from robotrl.experiment.pacing import pace
 from robotrl.experiment.registry import POLICIES, TASKS, find_part
 from robotrl.experiment.robot_experiment import RobotExperiment, steered
 from robotrl.policies.base import Policy
 from robotrl.policies.values.policy import Values
+from robotrl.robot.sections import Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits, derive_limits, relevant
 from robotrl.safety.merging import as_section, no_faster_than
 from robotrl.store.records import Header
 from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
+from robotrl.tasks.gait import GaitTask
 from robotrl_sim.models import corrected, load_model
 from robotrl_sim.plant import physics_step_s
 from robotrl_sim.scene.sensors import full_layout
 
 
 def build(
-    config: Config, stored: Header | None = None, on_port: bool = False, file: Path | None = None
+    config: Config,
+    stored: Header | None = None,
+    on_port: bool = False,
+    file: Path | None = None,
+    paced: bool = False,
 ) -> Experiment:
     """A run passes its header, so that no URDF, demonstration or skill is read again."""
     kind, options = find_part("task", config.task, TASKS, Task, config.folder)
@@ -54,6 +61,19 @@ def build(
         raise InputError("the task must set `worst`, a score that no finished trial goes below", "task.name")
     task.weighed()
     offered = replace(task.spec, commands=limits.commands(spec.model), view=task.view)
+    if isinstance(task, GaitTask) and not stored:
+        config = _for_a_gait(config, task, on_port)
+        if paced:
+
+            def slowed(slowness: float) -> Policy:
+                return _policy(config.updated("policy", slowness=slowness), task, offered, None, on_port, [])[
+                    1
+                ]
+
+            usual = _policy(config, task, offered, None, on_port, [])[1]
+            of_task, of_policy = pace(config, task, usual, slowed, limits, notes)
+            config = config.updated("task", **of_task).updated("policy", **of_policy)
+            task = kind(task.spec, options.model_copy(update=of_task)).weighed()
     config, policy, files = _policy(config, task, offered, stored, on_port, notes)
     _refuse_mismatch(task, policy, limits)
     twin_limits, supply_v = as_section(limits, spec.model), None
@@ -80,6 +100,15 @@ def build(
         limits=limits,
         hardware=hardware,
     )
+
+
+def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
+    """A new gait is learnt on randomised robots, and starts out the way that its task goes."""
+    if not on_port and "randomise" not in config.simulation.model_fields_set:
+        config = config.updated("simulation", randomise=Spreads())
+    if config.policy.name == "half-ellipse" and not (config.policy.model_extra or {}).get("travel"):
+        config = config.updated("policy", travel=task.travel)
+    return config
 
 
 def _robot(
@@ -113,7 +142,7 @@ def _policy(
         )
     command, suited = offered.model.command, searcher.policies
     name = config.policy.name or (*suited, "periodic" if command.sets_pose else "squashed-linear")[0]
-    config = config.model_copy(update={"policy": config.policy.model_copy(update={"name": name})})
+    config = config.updated("policy", name=name)
     if suited and name not in suited:
         raise InputError(
             f"{config.search.method} cannot train {name}; use {' or '.join(suited)}", "policy.name"

@@ -64,6 +64,7 @@ def value_policy(spec: RobotSpec, options: Any, files: Json, features: str, fold
         refuse_beyond_memory("table", options.levels, 2 * len(ranges))
         strides = np.ptp(list(ranges.values()), axis=1) / (options.levels - 1)
         usual_s = float((strides / model.figure("free_speed_rad_s")).max()) / _MOVE_SPEED + 0.1
+        usual_s *= options.slowness or 1.0
     tick = max(round((options.move_s or usual_s) / spec.period_s), 1)
     choices: Choices
     if moves_joints:

@@ -59,7 +59,7 @@ def compare_searchers(
                 {
                     "seed": seed,
                     "folder": str(path),
-                    "scores": [summary.verdict.baseline.mean, *scores, summary.verdict.result.mean],
+                    "scores": [summary.verdict.baseline.mean, *scores, summary.verdict.recommended.mean],
                     "stops": stops,
                 }
             )

@@ -13,7 +13,8 @@ from robotrl.experiment.robot_experiment import RobotExperiment
 Overrides = Mapping[str, Any] | None
 
 
-def prepare(source: Source, overrides: Overrides, on_port: bool = False) -> Experiment:
+def prepare(source: Source, overrides: Overrides, on_port: bool = False, paced: bool = False) -> Experiment:
+    """If `paced`, a gait gets the start that a new run has, which takes some simulated trials to choose."""
     source.update(overrides)
     with source.blamed():
         config = source.config()
@@ -25,7 +26,7 @@ def prepare(source: Source, overrides: Overrides, on_port: bool = False) -> Expe
         )
         if swapped:
             source.set("policy.name", "")
-        experiment = build(source.config(), on_port=on_port, file=source.file)
+        experiment = build(source.config(), on_port=on_port, file=source.file, paced=paced)
         if swapped:
             note = f"{config.search.method} trains the policy {experiment.config.policy.name}, not {name}"
             experiment = replace(experiment, notes=(*experiment.notes, note))

@@ -3,22 +3,23 @@
 import math
 from dataclasses import dataclass, replace
 
-from robotrl.env.simulated import SimulatedRobots
 from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment, searcher_class
 from robotrl.experiment.hardware import Hardware, Port, sensed_channels
+from robotrl.experiment.proving import BothEngines, simulated
+from robotrl.experiment.screening import screen
 from robotrl.learn.base import Problem
 from robotrl.operator import Operator
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.rollout.loop import RobotRollout, Rollout
+from robotrl.safety.heat import allowed_ratio
 from robotrl.safety.limits import Limits, LimitsSection, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
 from robotrl.safety.robot import SafeRobot
 from robotrl.sysid.twin import DigitalTwin
 from robotrl.tasks.base import Task
+from robotrl.tasks.gait import GaitTask
 from robotrl.types import Json
-from robotrl_sim.backend import SimBatch
-from robotrl_sim.plant import engine_class
 from robotrl_sim.scene.sensors import full_layout
 
 
@@ -33,7 +34,13 @@ class RobotExperiment(Experiment):
 
     def _problem(self, operator: Operator) -> Problem:
         twin = self.twin(operator) if searcher_class(self.config).simulates else None
-        return replace(super()._problem(operator), simulator=twin, envelope=self.limits.envelope(self.spec))
+        problem = replace(
+            super()._problem(operator), simulator=twin, envelope=self.limits.envelope(self.spec)
+        )
+        if isinstance(self.task, GaitTask):
+            ratio = allowed_ratio(self.model, self.limits.stop_c, self.task.options.endurance_s)
+            return replace(problem, current_ratio=ratio)
+        return problem
 
     def twin(self, operator: Operator, task: Task | None = None) -> DigitalTwin:
         """This experiment in simulation, on the robot's supply and within its ranges."""
@@ -52,12 +59,18 @@ class RobotExperiment(Experiment):
         )
 
     def rollout(self) -> Rollout:
-        settings = self.config.simulation
+        return simulated(self.spec, self.config.simulation, self.limits, self.task, self.policy)
 
-        def robots(size: int) -> SimulatedRobots:
-            return SimulatedRobots(SimBatch(self.spec, settings, size), self.limits)
+    def proving_ground(self) -> BothEngines | None:
+        if self.on_port or not isinstance(self.task, GaitTask):
+            return None
+        parts = self.spec, self.config.simulation, self.limits, self.task, self.policy
+        return BothEngines(
+            *parts, self.config.search.seed, self.verdict_trials, self.config.search.long_run_s
+        )
 
-        return Rollout(robots, self.task, self.policy, engine_class(settings).MOST_ROBOTS)
+    def screen(self) -> Rollout | None:
+        return screen(self.task, self.policy, self.limits, self.config.simulation)
 
     def on_robot(self, port: Port, operator: Operator, scored: bool = True) -> RobotRollout:
         """Open the real robot, behind its limits. The caller closes it."""

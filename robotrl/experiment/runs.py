@@ -45,7 +45,7 @@ class Played(Episode):
 def train(
     source: Source, changes: Overrides, out: str | Path | None, target: ExecutionTarget, reported: bool
 ) -> Summary:
-    experiment = prepare(source, changes, target.port is not None)
+    experiment = prepare(source, changes, target.port is not None, paced=True)
     folder = new_folder(out, source.file.stem)
     with (
         source.blamed(),
@@ -121,7 +121,9 @@ def play(folder: Path, animation: str | Path | None, overrides: Overrides, targe
     if animation:
         _require_suffix(Path(animation), ".gif")
     run = RunFolder(folder)
-    experiment, summary = target.rebuild(run, overrides), summarise(run)
+    randomised = any(key.startswith("simulation.randomise") for key in overrides or {})
+    nominal = {} if randomised else {"simulation.randomise": False}
+    experiment, summary = target.rebuild(run, nominal | dict(overrides or {})), summarise(run)
     target.warn_of(summary)
     with closing(target.executor(experiment, summary.values, run.header.supply_v)) as executor:
         (episode,) = executor.run([Job(Proposal(summary.values), (secrets.randbits(32),))])
@@ -171,7 +173,9 @@ def _finish(
 ) -> Summary:
     with _resumable(run):
         searcher = experiment.searcher(progress, JournalCheckpoints(run, progress))
-        summary = complete(run, searcher, executor, experiment.verdict_trials, progress)
+        summary = complete(
+            run, searcher, executor, experiment.verdict_trials, progress, experiment.proving_ground()
+        )
         if reported:
             write_report([run.path])
     summary.read = experiment.files_read() if experiment.on_port else None

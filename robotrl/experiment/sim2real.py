@@ -8,6 +8,7 @@ from robotrl.errors import InputError
 from robotrl.experiment.preparation import Overrides
 from robotrl.experiment.runs import new_folder, start
 from robotrl.experiment.target import ExecutionTarget
+from robotrl.robot.sections import Spreads
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Origin
 from robotrl.store.summary import Summary, summarise
@@ -38,6 +39,9 @@ def carry_over(
         "seed": old.header.config["search"]["seed"] if seed is None else seed,
     }
     sections = {"search": search, "policy": old.header.config["policy"] | {"start": before.params}}
+    if old.header.config["simulation"].get("randomise") == Spreads().model_dump():
+        # The usual spreads stand for a robot that nobody has seen. The rehearsal is fitted to this one.
+        sections["simulation"] = old.header.config["simulation"] | {"randomise": None}
     given = Source.open(config).config() if config else None
     if given and "simulation" in given.model_fields_set:
         sections["simulation"] = given.simulation.model_dump(mode="json")  # such as `identify` wrote
@@ -52,7 +56,7 @@ def carry_over(
             [*kept, *(overrides or {})],
             executor.supply_v,
         )
-        origin = Origin(folder=str(folder), ran_on=old.header.ran_on, simulated=before.verdict.result)
+        origin = Origin(folder=str(folder), ran_on=old.header.ran_on, simulated=before.verdict.recommended)
         return start(
             path, header.model_copy(update={"origin": origin}), experiment, executor, target.progress
         )

@@ -60,7 +60,13 @@ class ExecutionTarget:
         self.progress.say(describe_files(experiment.files_read()))
         with ExitStack() as stack:
             rollout = stack.enter_context(with_a_robot(experiment).on_robot(self.port, self.progress))
-            executor = HardwareExecutor(rollout, Consent(self.progress, self.yes), first, learnt_at_v)
+            executor = HardwareExecutor(
+                rollout,
+                Consent(self.progress, self.yes),
+                first,
+                learnt_at_v,
+                with_a_robot(experiment).screen(),
+            )
             if ask_now:
                 executor.confirm()
             stack.pop_all()

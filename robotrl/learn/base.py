@@ -4,6 +4,7 @@ A run is resumed by replaying `ask` and `tell` from the journal. So a searcher m
 randomness from the generator that `ask` is given, and depend on nothing but what it is told.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,9 @@ class Problem:
     trials: int
     steps: int = 1  # in a whole trial
     least_reward: float = 0.0  # for a whole trial
+    current_ratio: float = (
+        math.inf
+    )  # that a gait may draw; a searcher is told scores that are discounted for it
     simulator: Simulator | None = None  # for a searcher that `simulates`
     goal: Goal | None = None
     envelope: Envelope | None = None

@@ -6,12 +6,14 @@ from contextlib import nullcontext, suppress
 import numpy as np
 
 from robotrl.errors import InputError
+from robotrl.learn.audition import Audition, ProvingGround
 from robotrl.learn.base import Searcher
 from robotrl.learn.verdict import judge
 from robotrl.policies.parameters import Parameters
 from robotrl.rollout.executors import Executor
 from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.safety.heat import discounted
 from robotrl.store.folder import RunWriter
 from robotrl.store.records import Estimate
 from robotrl.store.summary import Summary, summarise
@@ -21,20 +23,38 @@ _SAVE_EVERY_S = 1.0
 
 
 def complete(
-    run: RunWriter, searcher: Searcher, executor: Executor, repeats: int, progress: Progress
+    run: RunWriter,
+    searcher: Searcher,
+    executor: Executor,
+    repeats: int,
+    progress: Progress,
+    ground: ProvingGround | None,
 ) -> Summary:
-    before = summarise(run)
+    """A gait that is learnt in simulation has a proving ground."""
+    before, problem, parameters = summarise(run), searcher.problem, Parameters(run.header.parameters)
     run.save_config()
     run.save_policy(before.values)
     result = before.values if before.searched else _search(run, searcher, executor, before.rounds, progress)
-    if not before.verdict:
-        if picture := searcher.problem.policy.picture(result):
-            searcher.problem.desk.kept("picture", 1, lambda: picture)
-        progress.begin("verdict", 2 * repeats)
-        scheduler = TrialScheduler(run, "verdict", executor, progress.trial)
-        start = Parameters(run.header.parameters).start
-        run.append(judge(scheduler, start, result, repeats, searcher.problem.least_reward))
-    return summarise(run)
+    if ground:
+        audition = Audition(ground, parameters, problem.current_ratio, problem.desk.thinking)
+        result = np.array(
+            problem.desk.kept("audition", 1, lambda: {"params": audition.passed(result).tolist()})["params"]
+        )
+    if picture := problem.policy.picture(result):
+        problem.desk.kept("picture", 1, lambda: picture)
+    progress.begin("verdict", 2 * repeats)
+    verdict = judge(
+        TrialScheduler(run, "verdict", executor, progress.trial), parameters.start, result, repeats, problem
+    )
+    if ground:
+        params, measured = parameters.start if verdict.rejected else result, verdict.recommended
+        engine = run.header.config["simulation"]["engine"]
+        long_run = ground.long_run(engine, params, measured.mean, measured.current_ratio or 0.0)
+        verdict = verdict.model_copy(update={"long_run": long_run})
+    run.append(verdict)
+    summary = summarise(run)
+    run.save_policy(summary.values)
+    return summary
 
 
 def _search(
@@ -69,7 +89,7 @@ def _round(searcher: Searcher, scheduler: TrialScheduler, number: int) -> Array:
     for proposal in proposals:
         _require_valid(proposal.params, searcher.parameters)
     if trials := scheduler.score(number, proposals, searcher.problem.trials):
-        searcher.tell([trial.episode for trial in trials])
+        searcher.tell([discounted(trial.episode, searcher.problem.current_ratio) for trial in trials])
     estimate = searcher.recommend()
     _require_valid(estimate, searcher.parameters)
     return estimate

@@ -7,9 +7,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from robotrl.episode import Ending, Proposal, tempered
+from robotrl.learn.base import Problem
 from robotrl.rollout.scheduler import Scored, TrialScheduler
+from robotrl.safety.heat import discounted
+from robotrl.safety.strain import upper_strain
 from robotrl.store.records import Measurement, Verdict
 from robotrl.types import Array
+
+_NEAR_A_LIMIT = 0.85
 
 
 def is_result(slot: int) -> bool:
@@ -17,20 +22,24 @@ def is_result(slot: int) -> bool:
     return slot % 4 in (1, 2)
 
 
-def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, least: float) -> Verdict:
+def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, problem: Problem) -> Verdict:
     sides = np.array([is_result(slot) for slot in range(2 * repeats)])
     trials = scheduler.score(0, [Proposal(result if side else start) for side in sides])
-    values = tempered([trial.episode for trial in trials], least)
-    before, after = (
-        measurement(
-            [trial for trial, side in zip(trials, sides, strict=True) if side == wanted],
-            values[sides == wanted],
-        )
-        for wanted in (False, True)
+    old, new = (
+        [trial for trial, side in zip(trials, sides, strict=True) if side == w] for w in (False, True)
     )
+    values = tempered([trial.episode for trial in trials], problem.least_reward)
+    before, after = measurement(old, values[~sides]), measurement(new, values[sides])
     gain, margin = welch(values[~sides], values[sides])
     # Two samples of one policy would differ "clearly" one time in twenty.
     clear = abs(gain) > margin and not np.array_equal(start, result)
+    # A slower gait is the better one if the faster would overheat.
+    worth = tempered(
+        [discounted(trial.episode, problem.current_ratio) for trial in trials], problem.least_reward
+    )
+    rejected = _less_safe(old, new, before, after, problem.current_ratio)
+    if not np.greater(*welch(worth[~sides], worth[sides])):
+        rejected = rejected or "is not clearly better"
     return Verdict(
         outcome="no clear gain" if not clear else "gain" if gain > 0 else "loss",
         baseline=before,
@@ -38,7 +47,23 @@ def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, 
         gain=gain,
         gain_low=gain - margin,
         gain_high=gain + margin,
+        params=tuple(result.tolist()),
+        rejected=None if np.array_equal(start, result) else rejected,
     )
+
+
+def _less_safe(
+    old: Sequence[Scored], new: Sequence[Scored], before: Measurement, after: Measurement, allowed: float
+) -> str | None:
+    if after.safety_stops > before.safety_stops:
+        return "reached a safety limit more often"
+    if (after.current_ratio or 0.0) > max(allowed, before.current_ratio or 0.0):
+        return "draws too much current"
+    # A few trials with no fall prove little, if each came near one. Only a gait has a ratio to keep to.
+    was, now = (upper_strain([trial.episode for trial in side]) for side in (old, new))
+    if allowed < math.inf and not before.safety_stops and now > max(was, _NEAR_A_LIMIT):
+        return "comes nearer to a safety limit"
+    return None
 
 
 def measure(scheduler: TrialScheduler, number: int, params: Array, repeats: int, least: float) -> Measurement:
@@ -50,7 +75,10 @@ def measurement(trials: Sequence[Scored], values: Array) -> Measurement:
     results, count = [trial.result for trial in trials], len(values)
     successes = [result.success for result in results if result.success is not None]
     currents = [result.rms_current_a for result in results if result.rms_current_a is not None]
-    ratios = [result.current_ratio for result in results if result.current_ratio is not None]
+    ratios, peaks = (
+        [r.measures[name] for r in results if name in r.measures]
+        for name in ("current_ratio", "peak_supply_a")
+    )
     return Measurement(
         **interval(values),
         trials=count,
@@ -58,6 +86,7 @@ def measurement(trials: Sequence[Scored], values: Array) -> Measurement:
         success_rate=sum(successes) / count if successes else None,
         rms_current_a=float(np.mean(currents)) if currents else None,
         current_ratio=float(np.mean(ratios)) if ratios else None,
+        peak_supply_a=max(peaks, default=None),
     )
 
 

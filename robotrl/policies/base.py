@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
 from robotrl.types import Array, Json, Rng
 
+Travel = Literal["forward", "backward", "left", "right"]  # the last two are turns on the spot
 MAX_PARAMETERS = 100_000  # each is written to the journal in every round
 RAMP_S = 1.0  # gaits grow from standing to their full stride in this time
 _BLOCK = 50  # steps whose commands are worked out at once
@@ -56,6 +57,11 @@ class Controllers:
 class PolicyOptions(Options):
     start: dict[str, float] = Field(default_factory=dict)
     bounds: dict[str, Interval] = Field(default_factory=dict)
+
+
+class GaitOptions(PolicyOptions):
+    # How many times slower than the robot could step it begins. A new run chooses this, for the servos' heat.
+    slowness: Annotated[float, Field(ge=1, le=10)] | None = None
 
 
 class Policy(ABC):

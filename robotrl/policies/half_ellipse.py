@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from robotrl.errors import InputError
-from robotrl.policies.base import OpenLoop, ramp, require_within
+from robotrl.policies.base import GaitOptions, OpenLoop, Travel, ramp, require_within
 from robotrl.policies.parameters import Parameter
 from robotrl.robot.legs import find_legs
 from robotrl.robot.spec import RobotSpec
@@ -20,7 +20,15 @@ from robotrl.types import GRAVITY_M_S2, Array
 _SAMPLES = 64  # poses solved for each cycle
 
 
+class HalfEllipseOptions(GaitOptions):
+    travel: Travel | None = (
+        None  # which way it starts out, and so what is searched. A new run takes its task's
+    )
+
+
 class HalfEllipse(OpenLoop):
+    Options = HalfEllipseOptions
+
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         model = spec.model
         try:
@@ -35,6 +43,7 @@ class HalfEllipse(OpenLoop):
             leg.locate(self._home[None, joints])[0][0]
             for leg, joints in zip(self._legs, self._joints, strict=True)
         ]
+        self._arms = self._feet - np.mean(self._feet, axis=0)
         super().__init__(spec, options)
         require_within(self.parameters, "period_s", 0, math.inf)
         require_within(self.parameters, "ground_share", 0, 1)
@@ -49,14 +58,17 @@ class HalfEllipse(OpenLoop):
         # Servos that are weak for the weight would stall with a foot far from its hip, or in a long stance.
         strength = min(2.4 * weakest / (model.body.mass_kg * GRAVITY_M_S2 * reach), 1.0)
         topple_s = math.sqrt(reach / GRAVITY_M_S2)
-        beat = max(1.7 * topple_s, 1.1 * (1 + strength) / slowest)
+        quick = max(1.7 * topple_s, 1.1 * (1 + strength) / slowest)
+        # A rotor's acceleration draws most of the current. A slower trot spares it, and must be lower and wider.
+        slowness, travel = self.options.slowness or 1.0, self.options.travel or "forward"
+        beat, ease = slowness * quick, min(slowness - 1, 1.0)
         # Long strides at a quick beat are a run, which no open-loop trot survives.
         longest = min(0.28 * beat / topple_s, 1.0)
+        stride, ahead = min(0.4 * longest, 0.3 + 0.1 * ease), {"forward": 1, "backward": -1}.get(travel, 0)
         self._height = float(np.mean([leg.pivots[0, 2] for leg in self._legs]) - np.mean(self._feet, 0)[2])
         # Feet a little behind the centre of mass let the rear pair lift clear.
-        balance = (
-            float(model.body.com(model.angles(self._home))[0] - np.mean(self._feet, 0)[0]) - 0.04 * reach
-        )
+        centre = model.body.com(model.angles(self._home))
+        balance = float(centre[0] - np.mean(self._feet, 0)[0]) - 0.04 * reach * ahead
 
         def length(name: str, *shares: float, base: float = 0.0, scale: float = 1.0) -> Parameter:
             return Parameter(name, "m", *(round(float(base + scale * reach * share), 4) for share in shares))
@@ -65,12 +77,21 @@ class HalfEllipse(OpenLoop):
             yield length(f"{end}_lift_m", 0.1, 0.02, 0.3)
             yield length(f"{end}_x_m", 0.0, -0.25, 0.25, base=balance, scale=strength)
             if all(len(leg.links) == 3 for leg in self._legs):
-                yield length(f"{end}_y_m", 0.05, -0.1, 0.25, scale=strength)
-        yield length("stride_m", min(0.4 * longest, 0.3), 0.05, longest)
+                yield length(f"{end}_y_m", 0.05 + 0.1 * ease, -0.1, 0.25, scale=strength)
+        if ahead:
+            yield length("stride_m", ahead * stride, *sorted((ahead * 0.05, ahead * longest)))
+        else:
+            yield length("stride_m", 0.0, -0.15 * longest, 0.15 * longest)
+            # A foot's stride about the body's middle, as an angle.
+            per_reach = (1 if travel == "left" else -1) * reach / float(np.hypot(*self._arms.T[:2]).max())
+            spins = 0.75 * stride, *sorted((0.05, 0.8 * longest), key=lambda share: share * per_reach)
+            yield Parameter("spin_rad", "rad", *(round(per_reach * share, 4) for share in spins))
         yield Parameter("skew", "", 0.0, -0.2, 0.2)
         for end in ("front", "rear"):
-            yield length(f"{end}_height_m", 0.0, -0.2, 0.15, base=self._height, scale=strength)
-        yield Parameter("period_s", "s", *(round(beat * share, 3) for share in (1.0, 0.4, 1.6)))
+            yield length(
+                f"{end}_height_m", -0.12 * ease, -0.2 - 0.05 * ease, 0.15, base=self._height, scale=strength
+            )
+        yield Parameter("period_s", "s", round(beat, 3), round(0.4 * quick, 3), round(1.6 * beat, 3))
         yield Parameter("ground_share", "", 0.55, 0.35, 0.75)
 
     def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
@@ -78,13 +99,16 @@ class HalfEllipse(OpenLoop):
         # Pose 0 is the standing one; the rest are one cycle, with its first pose again at the end.
         table = np.tile(self._home, (len(params), _SAMPLES + 2, 1))
         ranges, phases = self.spec.model.ranges, np.linspace(0, 1, _SAMPLES + 1)
-        for leg, joints, foot in zip(self._legs, self._joints, self._feet, strict=True):
+        for leg, joints, foot, arm in zip(self._legs, self._joints, self._feet, self._arms, strict=True):
             # Each leg is half a cycle from its neighbours: a trot on four legs, a tripod on six.
             end, side, phase = leg.end, leg.side, (leg.rank + (leg.side < 0)) % 2 / 2
             shift = (p[f"{end}_x_m"], side * p.get(f"{end}_y_m", 0.0), self._height - p[f"{end}_height_m"])
-            stride = p["stride_m"] * (1 - side * p["skew"])
-            targets = np.repeat(foot + np.stack(np.broadcast_arrays(*shift), axis=-1), _SAMPLES + 2, axis=1)
-            targets[:, 1:] += locus(phases + phase, stride, p[f"{end}_lift_m"], p["ground_share"])
+            place, spin = np.stack(np.broadcast_arrays(*shift), axis=-1), p.get("spin_rad", 0.0)
+            ahead = p["stride_m"] * (1 - side * p["skew"]) - spin * (arm[1] + place[..., 1])
+            aside = spin * (arm[0] + place[..., 0])
+            along, up = locus(phases + phase, p["ground_share"])
+            targets = np.repeat(foot + place, _SAMPLES + 2, axis=1)
+            targets[:, 1:] += np.stack([ahead * along, aside * along, p[f"{end}_lift_m"] * up], axis=-1)
             poses = leg.solve(targets.reshape(-1, 3), self._home[joints], ranges[:, joints], rounds=8)
             table[..., joints] = poses.reshape(len(params), -1, len(joints))
         stand = table[:, 0]
@@ -101,10 +125,11 @@ class HalfEllipse(OpenLoop):
         return stand, at
 
 
-def locus(phase: Array, stride_m: Array | float, lift_m: Array | float, ground_share: Array | float) -> Array:
-    """A foot's path (…, 3) about its centre: back along the ground, then forward over half an ellipse."""
+def locus(phase: Array, ground_share: Array) -> tuple[Array, Array]:
+    """A foot's place in strides and in lifts: back along the ground, then forward over half an ellipse."""
     phase = phase % 1.0
     grounded = phase < ground_share
     angle = math.pi * (phase - ground_share) / (1 - ground_share)
-    x = stride_m * np.where(grounded, 0.5 - phase / ground_share, -0.5 * np.cos(angle))
-    return np.stack([x, np.zeros_like(x), np.where(grounded, 0.0, lift_m * np.sin(angle))], axis=-1)
+    return np.where(grounded, 0.5 - phase / ground_share, -0.5 * np.cos(angle)), np.where(
+        grounded, 0.0, np.sin(angle)
+    )

@@ -10,6 +10,7 @@ from robotrl.types import Array
 
 Basis = Literal["identified", "data sheet", "estimated", "given"]
 Bus = Literal["feetech", "dynamixel", "pwm"]
+ROOM_C = 25.0
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ period is NaN: a backend never repeats an old one.
 | heading, height | 1 | rad, m |
 | ball | 3 | forward, left and up from the base's origin, m |
 | contact | feet | 1 on the ground, 0 off it |
+| overlap | 3 | in simulation, how deep two links pass into each other, m, and their numbers |
 | command | 3 | the forward, leftward and turning speeds that a steered task asks for, m/s and rad/s |
 | location_age, heading_age, ball_age | 1 | s by which a camera's reading is older than its State |
 """

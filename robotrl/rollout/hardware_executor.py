@@ -1,18 +1,18 @@
 """Trials on a real robot. Its first motion needs the operator's consent, and is a small one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robotrl.episode import Episode
+from robotrl.episode import Episode, Proposal
 from robotrl.errors import InputError, RobotFault, SafetyStop
 from robotrl.operator import NobodyThere, Operator
 from robotrl.policies.base import Controller
 from robotrl.policies.excitation import Excitation
 from robotrl.robot.state import State
 from robotrl.rollout.executors import Job, LocalExecutor
-from robotrl.rollout.loop import RobotRollout, move
+from robotrl.rollout.loop import RobotRollout, Rollout, move
 from robotrl.types import Array
 
 FIRST_SHARE = 0.3
@@ -39,10 +39,25 @@ class Consent:
 
 class HardwareExecutor(LocalExecutor):
     def __init__(
-        self, rollout: RobotRollout, consent: Consent, first: Array, learnt_at_v: float | None
+        self,
+        rollout: RobotRollout,
+        consent: Consent,
+        first: Array,
+        learnt_at_v: float | None,
+        screen: Rollout | None = None,
     ) -> None:
-        """`first` are the parameters of the first motion. `learnt_at_v` is the supply that they come from."""
+        """`first` are the parameters of the first motion. `learnt_at_v` is the supply that they come from.
+
+        Each trial is first run in the `screen`, and reaches the robot only if that does not stop it.
+        """
         super().__init__(rollout)
+        self._screen = screen
+        if (simulated := self._screened(Job(Proposal(first), (0,)))) and simulated.limit:
+            raise InputError(
+                f"this policy would make the robot hit itself: in simulation {simulated.detail}. Choose another, or "
+                "raise this if the model's shapes are larger than the robot's",
+                "limits.max_overlap_m",
+            )
         self._robot = robot = rollout.robot
         self._consent, self._confirmed = consent, False
         self._first: Array | None = first
@@ -63,10 +78,24 @@ class HardwareExecutor(LocalExecutor):
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
         self.prepare()
-        for episode in super().run(jobs):
-            yield episode
+        for job in jobs:
+            simulated = self._screened(job)
+            if simulated and simulated.limit:
+                score, detail = (
+                    self._rollout.task.stopped_score(0),
+                    f"in simulation {simulated.detail}; the robot did not move",
+                )
+                yield replace(simulated, score=score, detail=detail, measures={}, trace=None)
+                continue
+            for episode in super().run([job]):
+                # Servos that report no current are taken to draw what the simulated ones do.
+                drawn = {k: v for k, v in simulated.measures.items() if k != "strain"} if simulated else {}
+                yield replace(episode, measures=drawn | episode.measures)
             # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
             self._robot.raise_if_faulted()
+
+    def _screened(self, job: Job) -> Episode | None:
+        return self._screen.run(job.proposal, np.random.default_rng(job.seed)) if self._screen else None
 
     def prepare(self) -> None:
         if not self._confirmed:

@@ -18,7 +18,6 @@ from robotrl.rollout.executors import Executor, Job
 from robotrl.safety.interrupts import unbroken
 from robotrl.store.folder import RunWriter
 from robotrl.store.records import Asked, Phase, Proposed, Tried
-from robotrl.types import Array
 
 MAX_REPEATS = 3
 TRACED_SEARCH_TRIALS = 500  # later ones keep no trajectory, unless the searcher reads them
@@ -106,7 +105,6 @@ class TrialScheduler:
 
     def _record(self, number: int, slot: int, attempt: int, episode: Episode) -> Tried:
         wanted = self._keeps_traces or self._phase != "search" or self.spent < TRACED_SEARCH_TRIALS
-        amps = _rms_currents_a(episode)
         result = Tried(
             phase=self._phase,
             round=number,
@@ -118,10 +116,7 @@ class TrialScheduler:
             limit=episode.limit,
             detail=episode.detail,
             measures=episode.measures,
-            rms_current_a=None if amps is None else float(amps.max()),
-            current_ratio=None
-            if amps is None
-            else float((amps / self._run.header.model.figure("continuous_current_a")).max()),
+            rms_current_a=episode.measures.get("rms_current_a"),
             terminal=episode.terminal,
             seconds=float(episode.trace.times[-1]) if episode.trace else 0.0,
             traced=wanted and episode.trace is not None,
@@ -152,11 +147,3 @@ def _alike(one: Asked, other: Asked) -> bool:
         for asked in (one, other)
     )
     return len(a) == len(b) and np.allclose(a, b, rtol=1e-7, atol=1e-9)
-
-
-def _rms_currents_a(episode: Episode) -> Array | None:
-    if episode.trace is None or "current" not in episode.trace.layout:
-        return None
-    current = episode.trace["current"]
-    counts = np.maximum(np.isfinite(current).sum(axis=0), 1)
-    return np.asarray(np.sqrt(np.nansum(current**2, axis=0) / counts))

@@ -92,6 +92,10 @@ class Gauges:
             excess[:, places["travel"].start] = (
                 distance_m(values[:, place], origin[:, place]) - self._limits.travel_m
             )
+        if "self_contact" in places:
+            excess[:, places["self_contact"].start] = (
+                values[:, slices["overlap"].start] - self._limits.overlap_m
+            )
         return excess
 
     def describe(self, rule: Rule, held: Array, origin: Array, joint: int) -> str:
@@ -131,6 +135,14 @@ class Gauges:
                 0.04,
                 lambda s, _: (
                     f"the body leans {math.degrees(tilt_rad(s)):.0f}°, past {settings.max_tilt_deg:g}°"
+                ),
+            ),
+            Rule(
+                "self_contact",
+                0.04,
+                lambda s, _: (
+                    f"{' and '.join(spec.model.body.links[round(n)].name for n in s['overlap'][1:])} pass "
+                    f"{1000 * s['overlap'][0]:.0f} mm into each other"
                 ),
             ),
             Rule(

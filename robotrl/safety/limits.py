@@ -5,7 +5,7 @@ Defaults follow from the servos' data sheets. A config can tighten such a limit 
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -29,6 +29,7 @@ SENSORS = {
     "voltage": ("voltage",),
     "tilt": ("tilt",),
     "travel": ("location",),
+    "self_contact": ("overlap",),
 }
 END_MARGIN_RAD = 0.03  # commands keep this far from a joint's end stop
 PAUSE_BELOW_STOP_C = 10.0
@@ -48,6 +49,7 @@ class LimitsSection(Options):
     max_voltage_v: PositiveFloat | None = None
     max_tilt_deg: Annotated[float, Field(gt=0, le=180)] = 35.0
     max_travel_m: PositiveFloat | None = None
+    max_overlap_m: PositiveFloat | None = None
     max_trial_s: Annotated[float, Field(gt=0, le=3600)] = 30.0
     max_stale_s: Annotated[float, Field(gt=0, le=2)] = 0.25
 
@@ -63,8 +65,16 @@ class LimitsSection(Options):
             value = getattr(self, key)
             if value is not None and (value < bound if key.startswith("min") else value > bound):
                 notes.append(f"limits.{key} is {value:g}, but the servo's own {bound:.3g} applies")
-        defaults = sheet | {"max_travel_m": model.usual_travel_m}
+        defaults = sheet | {
+            "max_travel_m": model.usual_travel_m,
+            "max_overlap_m": round(model.reach_m / 50, 4),
+        }
         return self.model_copy(update={k: float(v) for k, v in defaults.items() if getattr(self, k) is None})
+
+    def stop_c(self, model: RobotModel) -> Array:
+        return np.minimum(
+            model.figure("shutdown_c") - _STOP_BELOW_SHUTDOWN_C, self.max_temperature_c or math.inf
+        )
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,7 @@ class Limits:
     stop_c: Array
     voltage_v: tuple[float, float]
     travel_m: float
+    overlap_m: float
 
     def envelope(self, spec: RobotSpec) -> Envelope:
         return Envelope(
@@ -94,6 +105,10 @@ class Limits:
             still_rad_s=_STALL_SPEED * spec.model.figure("free_speed_rad_s"),
             max_tilt_rad=math.radians(self.settings.max_tilt_deg),
         )
+
+    def in_simulation(self, spec: RobotSpec) -> "Limits":
+        """For a real robot's simulator. How a simulated supply sags says nothing about a policy."""
+        return replace(self, watched=_watched(spec, SENSORS) - {"voltage"})
 
     def commands(self, model: RobotModel) -> dict[str, tuple[float, float]]:
         """Each joint's range of commands. One that turns without end is given one turn."""
@@ -140,9 +155,10 @@ def derive_limits(
         high_rad=high,
         speed_rad_s=np.minimum(model.figure("free_speed_rad_s"), given["max_speed_rad_s"]),
         effort_nm=model.figure("stall_torque_nm") * settings.max_drive,
-        stop_c=np.minimum(model.figure("shutdown_c") - _STOP_BELOW_SHUTDOWN_C, given["max_temperature_c"]),
+        stop_c=settings.stop_c(model),
         voltage_v=volts,
         travel_m=given["max_travel_m"],
+        overlap_m=given["max_overlap_m"],
     )
 
 
@@ -165,8 +181,9 @@ def _ranges(settings: LimitsSection, model: RobotModel, measured: Array) -> tupl
 
 
 def relevant(model: RobotModel) -> list[str]:
-    """A robot that is bolted down can neither fall nor wander."""
-    return [name for name in SENSORS if model.mount_m is None or name not in ("tilt", "travel")]
+    """For a real robot's sensors. One that is bolted down can neither fall nor wander, and a simulator sees contact."""
+    spared = ("self_contact", *(() if model.mount_m is None else ("tilt", "travel")))
+    return [name for name in SENSORS if name not in spared]
 
 
 def _watched(spec: RobotSpec, waived: Collection[str]) -> frozenset[str]:

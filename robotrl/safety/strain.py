@@ -1,15 +1,22 @@
 """How near a trial came to a safety stop, so that a searcher can turn back before it meets one."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from robotrl.episode import Trace
+from robotrl.episode import Episode, Trace
 from robotrl.safety.limits import Limits
 
 _LOAD_WINDOW_S = 0.6
 _EASY_LOAD = 0.6  # of the load limit
+
+
+def upper_strain(episodes: Sequence[Episode]) -> float:
+    """What the trials that finished suggest that one in twenty would come to."""
+    strains = np.array([each.measures["strain"] for each in episodes if "strain" in each.measures] or [0.0])
+    return float(strains.mean() + 2 * strains.std())
 
 
 def strain(trace: Trace, limits: Limits) -> float:

@@ -1,16 +1,16 @@
 """The records of a journal. docs/formats.md describes them; a change that old ones fail needs a migration."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from robotrl.episode import Ending, Episode, Proposal, Trace
 from robotrl.policies.parameters import Parameter
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Json
 
-FORMAT = 1
+FORMAT = 2
 Phase = Literal["search", "verdict", "eval"]
 _LONG = Field(fail_fast=True)  # an error for every item would take gigabytes
 _LOOKED_UP: dict[str, set[str]] = {
@@ -38,7 +38,8 @@ class Measurement(Stored):
     safety_stops: int
     success_rate: float | None
     rms_current_a: float | None
-    current_ratio: float | None = None
+    current_ratio: float | None = None  # the highest of any servo's RMS current over its rating, as a mean
+    peak_supply_a: float | None = None
 
     def describe(self, unit: str) -> str:
         text = f"{self.mean:.3g} {unit} ({self.low:.3g} to {self.high:.3g}, {self.trials} trials)"
@@ -75,6 +76,18 @@ class Header(Stored):
     notes: tuple[str, ...]
     versions: dict[str, str]
     origin: Origin | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, data: Any) -> Any:
+        """Format 1 knew no heat: its gaits were searched for bursts of one trial's greatest length."""
+        if data.get("format") == 1 and (task := data["config"]["task"])["name"] in (
+            "walk",
+            "turn",
+            "navigate",
+        ):
+            return data | {"config": data["config"] | {"task": {"endurance_s": 30.0} | task}}
+        return data
 
     @field_validator("config")
     @classmethod
@@ -124,7 +137,6 @@ class Tried(Stored):
     detail: str
     measures: dict[str, float]
     rms_current_a: float | None  # of the servo that worked hardest
-    current_ratio: float | None = None  # the highest of any servo's RMS current over its continuous rating
     terminal: bool = False
     seconds: float  # from the start of the trial to its end
     traced: bool  # whether its trajectory is stored
@@ -165,6 +177,15 @@ class Checkpoint(Stored):
     data: Json
 
 
+class LongRun(Stored):
+    """A gait on the nominal simulated robot, for far longer than a trial."""
+
+    seconds: float
+    rate: float  # along the starting heading, or of turning, in the task's unit
+    kept: float | None  # that, as a share of its score
+    detail: str  # why it ended early, if it did
+
+
 class Verdict(Stored):
     type: Literal["verdict"] = "verdict"
     outcome: Literal["gain", "no clear gain", "loss"]
@@ -173,6 +194,13 @@ class Verdict(Stored):
     gain: float
     gain_low: float
     gain_high: float
+    params: tuple[float, ...] | None = None  # of the result, if not the last estimate
+    rejected: str | None = None  # why the run keeps its start, if it does
+    long_run: LongRun | None = None  # of what it recommends
+
+    @property
+    def recommended(self) -> Measurement:
+        return self.baseline if self.rejected else self.result
 
 
 class Evaluation(Stored):

@@ -1,11 +1,15 @@
 """What a journal comes to, whether or not the run has finished."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from robotrl.episode import Ending
+from robotrl.safety.heat import endurance_s
+from robotrl.safety.limits import LimitsSection
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Asked, Estimate, Evaluation, Header, Measurement, Tried, Verdict
 from robotrl.types import Array, Json
@@ -21,7 +25,7 @@ def describe_files(read: Json) -> str:
 class Summary:
     folder: Path
     header: Header
-    values: Array  # the newest estimate, or the start
+    values: Array  # what the verdict recommends; before that the newest estimate, or the start
     rounds: int = 0
     trials: int = 0
     safety_stops: int = 0
@@ -51,6 +55,7 @@ class Summary:
         """What was measured, with its label."""
         origin, verdict = self.header.origin, self.verdict
         labels = ("Zero-shot", "Adapted") if origin else ("Start", "Result")
+        labels = (labels[0], "Rejected") if verdict and verdict.rejected else labels
         measured = list(zip(labels, (verdict.baseline, verdict.result), strict=True)) if verdict else []
         return [("Simulated", origin.simulated), *measured] if origin else measured
 
@@ -67,7 +72,8 @@ class Summary:
             "unit": self.unit,
             "verdict": verdict and verdict.outcome,
             "baseline": verdict and verdict.baseline.model_dump(exclude_none=True),
-            "result": verdict and verdict.result.model_dump(exclude_none=True),
+            "result": verdict and verdict.recommended.model_dump(exclude_none=True) | self._lasting(verdict),
+            **({"rejected": self._rejected(verdict)} if verdict and verdict.rejected else {}),
             "gain": verdict and {"mean": verdict.gain, "low": verdict.gain_low, "high": verdict.gain_high},
             **({"simulated": origin.simulated.model_dump(exclude_none=True)} if origin else {}),
             **({"read": self.read} if self.read else {}),
@@ -79,29 +85,67 @@ class Summary:
             return f"Unfinished after {self.trials} trials: no verdict yet"
         words = {"gain": "Clear gain", "no clear gain": "No clear gain", "loss": "Worse than the start"}
         interval = f"95 % interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
-        return f"{words[verdict.outcome]}: {verdict.gain:+.3g} {self.unit} ({interval})"
+        kept = f". The run keeps its start, since the search's policy {verdict.rejected}" * bool(
+            verdict.rejected
+        )
+        return f"{words[verdict.outcome]}: {verdict.gain:+.3g} {self.unit} ({interval}){kept}"
+
+    def lasting(self) -> list[str]:
+        """How long the result can go on, and on what supply."""
+        known, lines = self._lasting(self.verdict) if self.verdict else {}, []
+        if "current_ratio" in known:
+            seconds = known["endurance_s"]
+            span = (
+                "without end"
+                if seconds is None
+                else f"for {seconds / 60:.0f} min"
+                if seconds > 150
+                else f"for {seconds:.0f} s"
+            )
+            peak_a = self.verdict and self.verdict.recommended.peak_supply_a
+            lines.append(
+                f"Its busiest servo draws {known['current_ratio']:.2f} of its continuous current, so from "
+                f"cold it can go on {span}." + (f" The supply peaks at {peak_a:.1f} A." if peak_a else "")
+            )
+        if (run := known.get("long_run")) and not run["detail"]:
+            share = "" if run["kept"] is None else f", {run['kept']:.0%} of its score"
+            lines.append(
+                f"On a simulated run of {run['seconds']:g} s it made {run['rate']:.3g} {self.unit}{share}."
+            )
+        return lines
 
     def warnings(self) -> list[str]:
-        """What a user should know before running the result for long."""
+        """What a user should know before running the result."""
         if not self.verdict:
             return []
-        result, found = self.verdict.result, []
+        result, run, found = self.verdict.recommended, self.verdict.long_run, []
         if result.safety_stops:
             found.append(
                 f"The result reached a safety limit in {result.safety_stops} of {result.trials} trials."
             )
-        ratings = self.header.model.figure("continuous_current_a")
-        # Format 1 stored only the amps, and its robots had one kind of servo.
-        ratio = result.current_ratio or (result.rms_current_a and result.rms_current_a / ratings.max())
-        if ratio and ratio > 1:
-            found.append(
-                f"Its busiest servo draws {ratio:.0%} of its continuous rating, as RMS current: run it in bursts."
-            )
+        if run and run.detail:
+            found.append(f"It did not finish a simulated run of {run.seconds:g} s: {run.detail}.")
         return found
+
+    def _lasting(self, verdict: Verdict) -> Json:
+        model, measured, known = self.header.model, verdict.recommended, dict[str, Any]()
+        ratio = measured.current_ratio
+        if ratio is None and measured.rms_current_a is not None:  # as format 1 has it
+            ratio = measured.rms_current_a / float(model.figure("continuous_current_a").min())
+        if ratio is not None:
+            stop_c = LimitsSection.model_validate(self.header.config["limits"]).stop_c(model)
+            seconds = endurance_s(model, stop_c, ratio)
+            known = {"current_ratio": ratio, "endurance_s": round(seconds) if seconds < math.inf else None}
+        return known | ({"long_run": verdict.long_run.model_dump()} if verdict.long_run else {})
+
+    def _rejected(self, verdict: Verdict) -> Json:
+        params = dict(zip(self.params, verdict.params or (), strict=True))
+        return verdict.result.model_dump(exclude_none=True) | {"reason": verdict.rejected, "params": params}
 
 
 def summarise(run: RunFolder) -> Summary:
-    summary = Summary(run.path, run.header, np.array([item.start for item in run.header.parameters]))
+    start = np.array([item.start for item in run.header.parameters])
+    summary = Summary(run.path, run.header, start)
     evaluated: list[tuple[Array, int, Evaluation]] = []
     for record in run.records():
         if isinstance(record, Tried) and record.phase == "search":
@@ -113,6 +157,8 @@ def summarise(run: RunFolder) -> Summary:
             summary.searched = record.trials >= run.header.config["search"]["trials"]
         elif isinstance(record, Verdict):
             summary.verdict = record
+            if record.params:
+                summary.values = start if record.rejected else np.array(record.params)
         elif isinstance(record, Asked) and record.phase == "eval":
             summary.evaluation_rounds = record.round + 1
         elif isinstance(record, Evaluation):

@@ -42,6 +42,7 @@ class Task(ABC):
     needs: frozenset[str] = frozenset()  # the sensors that it reads
     worst: float  # no finished trial scores lower; a safety stop does
     has_success: bool = False
+    steady_after_s: float = 0.0  # from when a trial shows what its motion draws in the long run
     judged_for_s: float = 0.0  # how long after a motion its outcome shows
     longest_cycle_s: float = np.inf  # the longest period of a gait that it can score
     below_zero_is_nothing: bool = False  # whether a negative score may count as no reward at all

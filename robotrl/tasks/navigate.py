@@ -12,9 +12,9 @@ from robotrl.errors import InputError
 from robotrl.robot.observation import ObservationSpec, Signal
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, Transition
-from robotrl.tasks.base import Outcome, TaskOptions
+from robotrl.tasks.base import Outcome
+from robotrl.tasks.gait import GaitOptions, GaitTask
 from robotrl.tasks.places import bridged
-from robotrl.tasks.terms import TermTask
 from robotrl.types import Array, Rng
 
 _FAR = 20 / 3  # limb lengths: beyond this, one distance is as good as another
@@ -22,7 +22,7 @@ _PER_SECOND = 0.02
 _WEIGHTS = {"progress": 1.0, "time": -1.0, "arrival": 1.0}
 
 
-class NavigateOptions(TaskOptions):
+class NavigateOptions(GaitOptions):
     duration_s: PositiveFloat = 20.0
     goal_m: tuple[float, float] = (1.0, 0.5)  # ahead and to the left of the start
     goal_heading_deg: float = 90.0
@@ -30,7 +30,7 @@ class NavigateOptions(TaskOptions):
     within_deg: PositiveFloat = 20.0
 
 
-class Navigate(TermTask):
+class Navigate(GaitTask):
     """A point for arriving, a tenth for each metre gained, and a fiftieth off for each second."""
 
     Options = NavigateOptions

@@ -7,17 +7,17 @@ import numpy as np
 from robotrl.episode import Trace
 from robotrl.robot.spec import RobotSpec
 from robotrl.tasks.base import Outcome
+from robotrl.tasks.gait import GaitTask, PaceOptions
 from robotrl.tasks.pace import longest_cycle_s, pace
 from robotrl.tasks.places import headings, without_jumps
-from robotrl.tasks.terms import TermTask, gait_terms, striding_s
-from robotrl.tasks.walk import WalkOptions
+from robotrl.tasks.terms import gait_terms, striding_s
 
 
-class TurnOptions(WalkOptions):
+class TurnOptions(PaceOptions):
     direction: Literal["left", "right"] = "left"
 
 
-class Turn(TermTask):
+class Turn(GaitTask):
     Options = TurnOptions
     unit = "rad/s"
     needs = frozenset({"heading"})
@@ -39,4 +39,5 @@ class Turn(TermTask):
         place = trace.resampled("location", trace.times)
         # A limb's length of wandering costs as much as a radian.
         wander = np.linalg.norm(place - place[0], axis=1).max() / self.spec.model.reach_m / trace.times[-1]
-        return Outcome(float(rate - wander))
+        # It can only cancel turning, or standing still would be a gain over a gait that walks off.
+        return Outcome(float(min(rate, max(rate - wander, 0.0))))

@@ -1,28 +1,34 @@
-"""Go forward fast. The score is speed along the starting heading, between like poses, after the ramp."""
+"""Go straight, and fast. The score is speed along the starting heading, between like poses, after the ramp.
+
+A gait that veers would soon be going another way. So its speed is scaled to the mean that it would have along that
+heading over VEER_S, which for a steady turn is sin(θ)/θ.
+"""
 
 import cmath
 import math
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from robotrl.episode import Trace
 from robotrl.errors import MeasurementFailed
 from robotrl.policies.base import RAMP_S
 from robotrl.robot.spec import RobotSpec
-from robotrl.tasks.base import Outcome, TaskOptions
+from robotrl.tasks.base import Outcome
+from robotrl.tasks.gait import GaitTask, PaceOptions
 from robotrl.tasks.pace import MIN_SEEN_S, longest_cycle_s, pace
-from robotrl.tasks.places import taken_at, without_jumps
-from robotrl.tasks.terms import TermTask, gait_terms
+from robotrl.tasks.places import headings, taken_at, without_jumps
+from robotrl.tasks.terms import gait_terms
 from robotrl.types import Array
 
-
-class WalkOptions(TaskOptions):
-    duration_s: Annotated[float, Field(ge=RAMP_S + 1)] = 4.0
+VEER_S = 20.0
 
 
-class Walk(TermTask):
+class WalkOptions(PaceOptions):
+    direction: Literal["forward", "backward"] = "forward"
+
+
+class Walk(GaitTask):
     Options = WalkOptions
     unit = "m/s"
     below_zero_is_nothing = True
@@ -35,9 +41,20 @@ class Walk(TermTask):
         self.rewards_each_step = "location" in spec.layout
         self._top_speed = spec.model.top_speed_m_s
         self.worst = -self._top_speed
-        self.offer(gait_terms(self), {"forward": 1.0})
+        self._sign = 1.0 if options.direction == "forward" else -1.0
+        self.offer(gait_terms(self), {"forward": self._sign})
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
+        trace = without_jumps(trace, self.spec.model)
+        speed = self._sign * self._speed(trace, measures)
+        if "heading" not in trace.layout:
+            return Outcome(speed)
+        # A joint can twist the body by about its own angle, with no step taken.
+        veer = pace(trace, "heading", *headings(trace), 1.0, self.options.duration_s)
+        kept = float(np.sinc(min(abs(veer) * VEER_S / math.pi, 1.0)))
+        return Outcome(min(speed, speed * kept), measures={"veer_rad_s": round(veer, 5)})
+
+    def _speed(self, trace: Trace, measures: dict[str, float]) -> float:
         if self._taped:
             # The tape runs from rest pose to rest pose. The ramp covers half the ground of a full stride.
             speed = measures["distance_m"] / (float(trace.times[-1]) - RAMP_S / 2)
@@ -45,13 +62,13 @@ class Walk(TermTask):
                 raise MeasurementFailed(
                     f"{measures['distance_m']:g} m in {trace.times[-1]:.1f} s is impossible"
                 )
-            return Outcome(speed)
+            return speed
         reach_m = self.spec.model.reach_m
-        return Outcome(pace(trace, "location", *self._along(trace), reach_m, self.options.duration_s))
+        return pace(trace, "location", *self._along(trace), reach_m, self.options.duration_s)
 
     def _along(self, trace: Trace) -> tuple[Array, Array]:
         """The times of the sound locations, and the distance along the starting heading."""
-        trace, bearing_rad = without_jumps(trace, self.spec.model), 0.0
+        bearing_rad = 0.0
         if self.spec.layout.has_pose:
             heading = trace["heading"][:, 0]
             bearing_rad = cmath.phase(np.exp(1j * heading[np.isfinite(heading)][:5]).sum())

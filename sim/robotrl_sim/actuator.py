@@ -13,10 +13,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from robotrl.robot.servo import Servo, back_emf_nm_s
+from robotrl.robot.servo import ROOM_C, Servo, back_emf_nm_s
 from robotrl.types import Array, clip
-
-ROOM_C = 25.0
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 from robotrl_sim.variation import drawn
 
 _SETTLE_S = 0.2
+_LOOK_S = 0.04  # between looks for overlapping links: as long as any limit needs to trip
 
 
 class SimBackend:
@@ -44,6 +45,7 @@ class SimBackend:
         self._plant.advance(command, round(self.spec.period_s / self._plant.dt))
         if self._plant.blown[0]:
             raise RobotFault(BLOWN_UP)
+        self._plant.look_for_overlap([0])
         self._time_s += self.spec.period_s
         return self._state()
 
@@ -74,6 +76,7 @@ class SimBatch:
             spec.model, settings, physics_step_s(spec.model, settings, spec.period_s), size
         )
         self._physics_steps, self._steps = round(spec.period_s / plant.dt), np.zeros(size)
+        self._look_steps = max(round(_LOOK_S / spec.period_s), 1)
 
     def begin(
         self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: Array
@@ -88,6 +91,8 @@ class SimBatch:
     def step(self, rows: list[int], commands: Array) -> None:
         self._plant.advance(commands, self._physics_steps, self._some(rows))
         self._steps += 1
+        due = (self._steps % self._look_steps == 0).tolist()
+        self._plant.look_for_overlap([row for row in rows if due[row]])
 
     def read(self) -> States:
         return States(self.spec.period_s * self._steps, self._plant.read(), self.spec.layout)

@@ -4,6 +4,7 @@ import math
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ class Plant:
         self._outline = [
             np.vstack([s.points() for s in link.shapes] or [np.array(link.com)]) for link in built.body.links
         ]
+        self._overlap = np.zeros((robots, 3))
         self._rngs = [np.random.default_rng(0)] * robots
         self._noise, self._draw = np.zeros((robots, _NOISE_ROWS, self.layout.size)), 0
         self.switch(ALL, 0.0, 0.0)
@@ -121,6 +123,7 @@ class Plant:
             self._offsets[row], self._rngs[row] = self._built_offsets + own.offset_rad, rng
             rng.standard_normal(out=self._noise[row, self._draw :])
         servos.figures = replace(servos.figures, stall_torque_nm=stall)
+        self._overlap[list(rows)] = 0.0
         self.switch(list(rows), 0.0, 0.0)
         servos.rest(list(rows), 0.0)
 
@@ -171,6 +174,18 @@ class Plant:
         self.servos.rest(ALL, duration_s)
         self._next_noise()
 
+    def look_for_overlap(self, rows: list[int]) -> None:
+        """Fill these robots' channel `overlap`, which then holds until the next look."""
+        if rows and len(self._model.body.links) > 2:
+            angles, deepest = self._engine.angles, self._self_contact.deepest
+            self._overlap[rows] = [deepest(angles[row]) for row in rows]
+
+    @cached_property
+    def _self_contact(self) -> Any:
+        from robotrl_sim.self_contact import SelfContact  # MuJoCo is slow to import
+
+        return SelfContact(self._model)
+
     def is_still(self) -> bool:
         return not self._scene.objects and bool(abs(self._engine.speeds).max() < _STILL_RAD_S)
 
@@ -184,6 +199,7 @@ class Plant:
             current,
             volts,
             servos.temperature_c,
+            self._overlap,
         ]
         if self._model.mount_m is None:
             parts += [*body_channels(*engine.base()), engine.contacts()]

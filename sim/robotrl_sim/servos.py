@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from robotrl.robot.servo import ROOM_C
 from robotrl.types import Array, Rows, clip
 from robotrl_sim import actuator
 from robotrl_sim.actuator import Actuators, Drive
@@ -22,7 +23,7 @@ class Servos:
         self.acceleration_rad_s2: Array | None = None
         self.supply_v, self.volts = np.zeros((2, robots, 1))
         self.delay_s = np.zeros(robots)
-        self.temperature_c = np.full(shape, actuator.ROOM_C)
+        self.temperature_c = np.full(shape, ROOM_C)
         self.jammed = np.zeros(shape)
         self._rate = np.zeros(shape)
         self._past = np.zeros((robots, int(most_delay_s / joints.dt) + 3, count))

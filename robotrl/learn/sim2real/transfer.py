@@ -21,6 +21,7 @@ from robotrl.learn.gaussian_process import GaussianProcess
 from robotrl.learn.policy_search.safe_search import SAFE_STRAIN, STOPPED_STRAIN, SafeSearch, same
 from robotrl.learn.sim2real.rehearsal import Rehearsal
 from robotrl.options import Options
+from robotrl.safety.heat import discounted
 from robotrl.types import Array, Json, Rng
 
 _TRUST_SPREAD = 0.5
@@ -88,7 +89,10 @@ class Transfer(SafeSearch):
 
     def _rehearse(self, rng: Rng) -> None:
         prior, desk, wanted = self._prior, self.problem.desk, self.options.rehearsals
-        fitted = desk.kept("fit", _KEPT_VERSION, lambda: self._simulator.fit(self._first[0]))
+        first = replace(
+            self._first[0], score=self._first[0].measures.get("undiscounted", self._first[0].score)
+        )
+        fitted = desk.kept("fit", _KEPT_VERSION, lambda: self._simulator.fit(first))
         self._simulator = self._simulator.given(fitted)
         if self.stopped[0] or self.strains[0] > SAFE_STRAIN:
             # Around a policy that is too much for this robot, nearly all stop. The untrained one is gentler.
@@ -103,7 +107,9 @@ class Transfer(SafeSearch):
         (own,) = rng.spawn(1)
 
         def work() -> Json:
-            episodes = [self._simulator.run(proposal, own) for proposal in proposals]
+            episodes = [
+                discounted(self._simulator.run(each, own), self.problem.current_ratio) for each in proposals
+            ]
             rows = [
                 [e.proposal.params.tolist(), e.ending.value, e.score, e.measures.get("strain", 0.0)]
                 for e in episodes

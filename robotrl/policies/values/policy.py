@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 
 from robotrl.errors import InputError, suggest
 from robotrl.options import Interval
-from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions
+from robotrl.policies.base import MAX_PARAMETERS, Controller, GaitOptions, Policy
 from robotrl.policies.parameters import Parameter
 from robotrl.policies.values.bases import Basis, Fourier, Polynomial, Table
 from robotrl.policies.values.choices import Choices
@@ -26,7 +26,7 @@ _PICTURE_POINTS = 24
 _Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
-class ValueOptions(PolicyOptions):
+class ValueOptions(GaitOptions):
     features: Literal["table", "polynomial", "fourier"] | None = None
     bins: _Count | dict[str, _Count] | None = None
     order: _Count | None = None

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from robotrl.robot.body import Shape
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel
-from robotrl.types import GRAVITY_M_S2
+from robotrl.types import GRAVITY_M_S2, Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
 from robotrl_sim.scene import Scene
 
@@ -22,34 +22,20 @@ _GEAR_DAMPING_S = 0.001  # over the stiffness, as in PyBullet at its usual step
 _HARD = (0.99, 0.995, 0.001, 0.5, 2)  # the impedance of contacts and friction, so that nothing creeps
 
 
-def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
-    """`usual_s` is the longest step that the robot allows. A shorter `dt` integrates the same gears more finely."""
-    spec = mujoco.MjSpec()
+def skeleton(model: RobotModel) -> tuple[Any, list[Any]]:
+    """The links with their masses, joints and shapes; and each link's body."""
+    spec, origins, bodies = mujoco.MjSpec(), _origins(model), list[Any]()
     spec.compiler.degree, spec.compiler.balanceinertia, spec.compiler.boundinertia = False, True, 1e-10
-    option, off = spec.option, mujoco.mjtDisableBit
-    option.timestep, option.gravity = dt, (0, 0, -GRAVITY_M_S2)
-    # Pyramidal cones let a dragging foot slide too easily.
-    option.cone, option.tolerance = mujoco.mjtCone.mjCONE_ELLIPTIC, 1e-4
-    option.disableflags = off.mjDSBL_ISLAND.value | off.mjDSBL_MIDPHASE.value | off.mjDSBL_EULERDAMP.value
-    geom, joint = spec.default.geom, spec.default.joint
-    geom.solref, geom.solimp, geom.conaffinity = (_CONTACT_S, 1), _HARD, 0
-    joint.solref_limit, joint.solref_friction, joint.solimp_friction = (_CONTACT_S, 1), (2 * dt, 1), _HARD
-    # A contact takes the larger of its two frictions, so the floor's own goes into the robot's shapes.
-    floor = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": (0, 0, 1), "friction": (0, 0, 0)}
-    spec.worldbody.add_geom(name="floor", conaffinity=1, **floor)
-    servos = {joint.name: joint.servo for joint in model.joints}
-    origins = [np.array(link.hinge.pivot if link.hinge else (0.0, 0.0, 0.0)) for link in model.body.links]
-    bodies: list[Any] = []
     for index, link in enumerate(model.body.links):
         if hinge := link.hinge:
             body = bodies[hinge.parent].add_body(name=str(index), pos=origins[index] - origins[hinge.parent])
-            kind = mujoco.mjtJoint.mjJNT_SLIDE if hinge.slides else mujoco.mjtJoint.mjJNT_HINGE
-            common = {"type": kind, "axis": hinge.axis}
-            main = body.add_joint(name=str(index), frictionloss=hinge.friction_nm, **common)
-            main.range = hinge.range_rad or (0, 0)
-            if (servo := servos.get(hinge.name)) and servo.geared:
-                main.armature = servo.armature_kg_m2
-                _gears(spec, body.add_joint(name=f"twist {index}", **common), servo, usual_s)
+            body.add_joint(
+                name=str(index),
+                type=mujoco.mjtJoint.mjJNT_SLIDE if hinge.slides else mujoco.mjtJoint.mjJNT_HINGE,
+                axis=hinge.axis,
+                range=hinge.range_rad or (0, 0),
+                frictionloss=hinge.friction_nm,
+            )
         else:
             body = spec.worldbody.add_body(name=str(index), pos=(0, 0, model.mount_m or 0))
             if model.mount_m is None:
@@ -61,11 +47,36 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
             body.add_geom(
                 pos=shape.centre - origins[index],
                 quat=np.roll(Rotation.from_matrix(shape.turn).as_quat(), 1),
-                friction=(link.friction * scene.floor_friction, 0, 0),
+                friction=(link.friction, 0, 0),
                 **_geometry(spec, shape),
             )
+    return spec, bodies
+
+
+def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
+    """`usual_s` is the longest step that the robot allows. A shorter `dt` integrates the same gears more finely."""
+    spec, bodies = skeleton(model)
+    option, off = spec.option, mujoco.mjtDisableBit
+    option.timestep, option.gravity = dt, (0, 0, -GRAVITY_M_S2)
+    # Pyramidal cones let a dragging foot slide too easily.
+    option.cone, option.tolerance = mujoco.mjtCone.mjCONE_ELLIPTIC, 1e-4
+    option.disableflags = off.mjDSBL_ISLAND.value | off.mjDSBL_MIDPHASE.value | off.mjDSBL_EULERDAMP.value
+    for geom in spec.geoms:
+        # A contact takes the larger of its two frictions, so the floor's own goes into the robot's shapes.
+        geom.conaffinity, geom.friction[0] = 0, geom.friction[0] * scene.floor_friction
+    spec.worldbody.add_geom(
+        name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), friction=(0, 0, 0)
+    )
+    for each in scene.objects:
+        each.in_mujoco(mujoco, spec, bodies, _origins(model), dt)
+    for geom in spec.geoms:
+        geom.solref, geom.solimp = (_CONTACT_S, 1), _HARD
+    for joint in spec.joints:
+        joint.solref_limit, joint.solref_friction, joint.solimp_friction = (_CONTACT_S, 1), (2 * dt, 1), _HARD
     links = {hinge.name: link for link, hinge in model.body.hinges.items()}
-    for name in model.names:
+    for name, servo in ((joint.name, joint.servo) for joint in model.joints):
+        if servo.geared:
+            _gears(spec, bodies[links[name]], servo, usual_s)
         spec.add_actuator(
             target=str(links[name]),
             trntype=mujoco.mjtTrn.mjTRN_JOINT,
@@ -81,15 +92,22 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
             refname="floor",
             intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
         )
-    for each in scene.objects:
-        each.in_mujoco(mujoco, spec, bodies, origins, dt)
     made = spec.compile()
     # Or MuJoCo would take it that a centre of mass stays where it was compiled.
     made.body_sameframe[1], made.geom_sameframe[made.geom_bodyid == 1] = 0, 0
     return made
 
 
-def _gears(spec: Any, twist: Any, servo: Servo, usual_s: float) -> None:
+def _origins(model: RobotModel) -> list[Array]:
+    return [np.array(link.hinge.pivot if link.hinge else (0.0, 0.0, 0.0)) for link in model.body.links]
+
+
+def _gears(spec: Any, body: Any, servo: Servo, usual_s: float) -> None:
+    rotor = body.joints[0]
+    rotor.armature, twist = (
+        servo.armature_kg_m2,
+        body.add_joint(name=f"twist {rotor.name}", type=rotor.type, axis=rotor.axis),
+    )
     stiffness, gap = GEAR_STIFFNESS * servo.stall_torque_nm, servo.backlash_rad / 2
     twist.armature, twist.damping[0] = stiffness * usual_s**2, stiffness * _GEAR_DAMPING_S
     spec.add_tendon(stiffness=(stiffness, 0, 0), springlength=(-gap, gap)).wrap_joint(twist.name, 1)

@@ -20,6 +20,7 @@ _STD = {
     "gyro": 0.01,
     "gravity": 0.005,
     "contact": 0.0,
+    "overlap": 0.0,
     "ball": 0.002,
 }
 # R₂₀, R₂₁, R₁₀, R₂₂ and R₀₀ of a rotation are each a sum of two products of its quaternion's parts.
@@ -28,7 +29,7 @@ _FIRST, _SECOND, _PLUS = np.array([[2.0, 2, 2, -2, -2], [-2, 2, 2, -2, -2], [0, 
 
 
 def full_layout(model: RobotModel) -> Layout:
-    sizes = dict.fromkeys(JOINT_CHANNELS, len(model.joints))
+    sizes = dict.fromkeys(JOINT_CHANNELS, len(model.joints)) | {"overlap": 3}
     if model.mount_m is None:
         sizes |= BODY_CHANNELS | {"contact": len(model.feet)}
     if model.passive:
