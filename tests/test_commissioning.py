@@ -282,3 +282,20 @@ def test_a_calibration_of_countless_keys_is_refused_in_little_memory(where):
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+def test_setup_and_calibration_know_each_joints_servo_and_one_can_be_swapped():
+    mixed, path = {"robot.servos": {"elbow": "xm430"}}, Path("virtual/virtual.calibration.json")
+    with virtual("xl430", "factory-settings", **mixed) as robot:
+        assert len(robotrl.setup(robot.config, robot.port, operator=Script())) == 2
+        robotrl.calibrate(robot.config, robot.port, operator=Script(then=hands(robot)))
+        assert read_calibration(path).servos == {"elbow": "xm430"}
+        with connected(robot) as rollout:
+            assert start_trial(rollout).ending is Ending.FINISHED
+        earlier = path.read_bytes()
+    with virtual("xl430") as robot:
+        path.write_bytes(earlier)
+        robotrl.calibrate(robot.config, robot.port, joints=["elbow"], operator=Script(then=hands(robot)))
+        assert "servos" not in json.loads(path.read_text())
+        with connected(robot) as rollout:
+            assert start_trial(rollout).ending is Ending.FINISHED

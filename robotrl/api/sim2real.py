@@ -69,7 +69,7 @@ def transfer(
     overrides: Overrides = None,
     progress: Progress = _TERMINAL,
 ) -> Summary:
-    """Start a new run on the robot from a simulated run's policy, with the simulator as a guide."""
+    """Start a new run on the robot from a simulated run's policy, with the simulator as a prior."""
     target = ExecutionTarget(progress, 1, port, yes, config)
     return carry_over(folder, out, trials, searcher, seed, overrides, target)
 

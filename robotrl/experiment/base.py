@@ -51,13 +51,14 @@ class Experiment(ABC):
     def proving_ground(self) -> ProvingGround | None:
         return None
 
-    def searcher(self, operator: Operator | None = None, desk: Checkpoints | None = None) -> Searcher:
+    def searcher(self, operator: Operator | None = None, checkpoints: Checkpoints | None = None) -> Searcher:
         """A new searcher that has been told nothing."""
         kind = searcher_class(self.config)
         options = validate(
             kind.Options, self.config.search.model_extra, "search", tuple(SearchSection.model_fields)
         )
-        searcher = kind(replace(self._problem(operator or Operator()), desk=desk or Checkpoints()), options)
+        problem = replace(self._problem(operator or Operator()), desk=checkpoints or Checkpoints())
+        searcher = kind(problem, options)
         require_sensors(searcher.needs, self.task, self.on_port, "search.method")
         return searcher
 

@@ -150,16 +150,16 @@ def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:
     return find_options(shape, *seen, options.subgoals)
 
 
-def _seen_in(run: RunFolder, game: ExternalEnv, levels: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _seen_in(run: RunFolder, task: ExternalEnv, levels: list[int]) -> tuple[np.ndarray, np.ndarray]:
     traces = [run.trace(record) for record in run.records() if isinstance(record, Tried) and record.traced]
-    fits = run.header.model.name == game.spec.model.name and all(
+    fits = run.header.model.name == task.spec.model.name and all(
         (trace.observations < levels).all() for trace in traces
     )
     if not (traces and fits):
         raise InputError(f"{run.path} holds no trials of this game", "policy.explored_in")
     states = [np.ravel_multi_index(tuple(trace.observations.astype(int).T), levels) for trace in traces]
     pairs = [
-        at[:-1] * len(game.spec.commands) + trace.applied.argmax(axis=1)
+        at[:-1] * len(task.spec.commands) + trace.applied.argmax(axis=1)
         for at, trace in zip(states, traces, strict=True)
     ]
     return np.concatenate(pairs), np.concatenate([at[1:] for at in states])

@@ -42,11 +42,9 @@ def infer_reward(
         raise InputError("name at least one demonstration, and from 1 to 100 --rounds")
     traces = [t for path in demonstrations for t in _demonstrated(Path(path), experiment, config, overrides)]
     shown, spread = _totals(experiment, traces), np.std([_totals(experiment, [t]) for t in traces], axis=0)
-    folder, rivals, tried = (
-        runs.new_folder(out, f"{source.file.stem}-reward"),
-        [_totals(experiment, _started(experiment))],
-        list[tuple[float, int, dict[str, float], Path]](),
-    )
+    folder = runs.new_folder(out, f"{source.file.stem}-reward")
+    rivals = [_totals(experiment, _started(experiment))]
+    tried: list[tuple[float, int, dict[str, float], Path]] = []
     # A feature counts for more, the steadier the demonstrations hold it.
     sizes = np.maximum(np.maximum(abs(shown), abs(rivals[0])), 1e-9)
     sizes = np.maximum(spread, _STEADIEST * np.maximum(sizes, _SMALLEST * sizes.max()))

@@ -15,12 +15,9 @@ def ball_paths(model: RobotModel, traces: dict[str, Trace]) -> bytes:
     figure = Figure((9, 4.4), layout="compressed")
     panels = figure.subplots(1, len(traces), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (label, trace) in zip(panels, traces.items(), strict=True):
-        joints = (
-            trace.resampled("position", trace.times)
-            if "position" in trace.layout
-            else trace.commanded(trace.times)
-        )
-        _, rim, opening = toy.carried(model.body, dict(zip(model.names, joints.T, strict=True)))
+        times = trace.times
+        joints = trace.resampled("position", times) if "position" in trace.layout else trace.commanded(times)
+        _, rim, opening = toy.carried(model.body, model.named(joints))
         down, across = -toy.cup_depth_m * opening[-1], toy.cup_radius_m * np.cross((0, 1, 0), opening[-1])
         cup = rim[-1] + np.array([across, across + down, down - across, -across])
         axes.plot(*trace["ball"][:, ::2].T, ".-", color=SIDES[label], lw=0.8, ms=3, label="ball")

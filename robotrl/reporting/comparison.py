@@ -16,9 +16,8 @@ def render_comparison(found: Json) -> str:
         for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
             for name, row in found["searchers"].items():
                 mean, low, high = np.array([list(point.values()) for point in row["curves"][key]]).T
-                (line,) = axes.plot(
-                    found["trials"], mean, ".-", label=f" {name}"
-                )  # a leading _ would hide it
+                # A leading _ would hide the name.
+                (line,) = axes.plot(found["trials"], mean, ".-", label=f" {name}")
                 axes.fill_between(found["trials"], low, high, color=line.get_color(), alpha=0.15, lw=0)
             axes.set(xlabel="search trials", ylabel=label)
         axes.set_ylim(bottom=0)

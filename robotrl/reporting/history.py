@@ -31,9 +31,8 @@ class History:
     events: list[tuple[str, str, str]] = field(default_factory=list)  # when, what and why
     traces: dict[str, Trace] = field(default_factory=dict)  # a typical verdict trial of "Start" and "Result"
     seconds: list[float] = field(default_factory=list)  # of each search trial
-    plans: list[tuple[int, Json, Trace | None]] = field(
-        default_factory=list
-    )  # and the trial that each was for
+    # Each with the number and the trace of the trial that it was for.
+    plans: list[tuple[int, Json, Trace | None]] = field(default_factory=list)
     picture: Json | None = None
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from robotrl.episode import Trace
 from robotrl.reporting.history import History
-from robotrl.reporting.plots import BLUE, GREY, RED, new_figure, svg
+from robotrl.reporting.plots import BLUE, GREY, mark_stops, new_figure, svg
 from robotrl.robot.joint_signals import joint_signals
 from robotrl.robot.spec import RobotSpec
 from robotrl.types import Json
@@ -28,9 +28,9 @@ def forecasts(history: History) -> bytes | None:
         return None
     layout = shown[0][2].layout
     if model.joints:
-        view = joint_signals(RobotSpec(model, 1.0, layout), ("position", "velocity", "tilt"))
-        columns = view.read(np.zeros(0), np.arange(float(layout.size + 2)))
-        places = {signal.name: int(column) for signal, column in zip(view.signals, columns, strict=True)}
+        observed = joint_signals(RobotSpec(model, 1.0, layout), ("position", "velocity", "tilt"))
+        columns = observed.read(np.zeros(0), np.arange(float(layout.size + 2)))
+        places = {signal.name: int(column) for signal, column in zip(observed.signals, columns, strict=True)}
     else:
         places = {f"x{n}": n for n in range(layout.size)}
     if not (names := [name for name in shown[0][1]["forecast"] if name in places][:_MAX_SIGNALS]):
@@ -64,42 +64,15 @@ def cost_by_experience(history: History) -> bytes:
     def cost(score: float) -> float:
         return 1 - score if as_cost else -score
 
-    axes.plot(
-        [before[n - 1] for n, _ in history.scores],
-        [cost(s) for _, s in history.scores],
-        "o-",
-        color=BLUE,
-        label="trial",
-    )
-    if history.stops:
-        tops = np.full(len(history.stops), 0.97)
-        axes.plot(
-            before[np.array(history.stops) - 1],
-            tops,
-            "x",
-            color=RED,
-            transform=axes.get_xaxis_transform(),
-            label="safety stop",
-        )
+    times = [before[n - 1] for n, _ in history.scores]
+    axes.plot(times, [cost(score) for _, score in history.scores], "o-", color=BLUE, label="trial")
+    mark_stops(axes, [before[n - 1] for n in history.stops], 0.97)
     if as_cost:
-        axes.plot(
-            [before[n - 1] for n, _, _ in history.plans],
-            [plan["cost"] for _, plan, _ in history.plans],
-            "s:",
-            color=GREY,
-            label="foretold",
-        )
+        times = [before[n - 1] for n, _, _ in history.plans]
+        axes.plot(times, [plan["cost"] for _, plan, _ in history.plans], "s:", color=GREY, label="foretold")
     if verdict := summary.verdict:
-        result = verdict.result
-        axes.errorbar(
-            before[-1],
-            cost(result.mean),
-            result.high - result.mean,
-            fmt="D",
-            color="black",
-            capsize=4,
-            label="result",
-        )
+        mean, margin = cost(verdict.result.mean), verdict.result.high - verdict.result.mean
+        axes.errorbar(before[-1], mean, margin, fmt="D", color="black", capsize=4, label="result")
     axes.set(
         xlabel="experience, s",
         ylabel="mean cost of a step" if as_cost else f"cost: the score negated, {summary.unit}",

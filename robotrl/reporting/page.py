@@ -60,7 +60,7 @@ def _pictures(history: History) -> Json:
     return {
         "ball": embed(SVG, ball_plots.ball_paths(model, traces)) if swung else None,
         "successes": embed(SVG, ball_plots.successes(history)) if history.successes else None,
-        "crossing": embed(SVG, plots.side_by_side(history)) if header.origin else None,
+        "sim2real": embed(SVG, plots.side_by_side(history)) if header.origin else None,
         "forecasts": foretold and embed(SVG, foretold),
         "costs": embed(SVG, model_plots.cost_by_experience(history)) if history.plans else None,
         "picture": embed(SVG, value_plots.values_and_policy(history.picture)) if history.picture else None,

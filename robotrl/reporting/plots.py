@@ -34,11 +34,7 @@ def learning_curve(history: History) -> bytes:
     if history.scores:
         axes.plot(*zip(*history.scores, strict=True), ".", color=BLUE, alpha=0.3, label="trial")
         axes.plot(*_running_median(history), color=BLUE, label="running median")
-    if history.stops:
-        lows = np.full(len(history.stops), 0.03)
-        axes.plot(
-            history.stops, lows, "x", color=RED, transform=axes.get_xaxis_transform(), label="safety stop"
-        )
+    mark_stops(axes, history.stops, 0.03)
     if verdict := summary.verdict:
         for label, measured in (("Start", verdict.baseline), ("Result", verdict.result)):
             axes.axhspan(measured.low, measured.high, color=SIDES[label], alpha=0.2, lw=0)
@@ -90,15 +86,10 @@ def joint_angles(model: RobotModel, trace: Trace) -> bytes:
     names = model.names[:_MAX_JOINTS]
     columns = min(len(names), 3)
     rows = math.ceil(len(names) / columns)
-    figure = Figure((9, 0.9 + 1.4 * rows))
+    figure = Figure((9, height := 0.9 + 1.4 * rows))
     # A fixed layout: solving one for this many panels takes longer than drawing them.
-    margins = {
-        "left": 0.08,
-        "right": 0.99,
-        "top": 1 - 0.6 / (0.9 + 1.4 * rows),
-        "bottom": 0.5 / (0.9 + 1.4 * rows),
-    }
-    panels = figure.subplots(rows, columns, sharex=True, squeeze=False, gridspec_kw=margins | {"hspace": 0.4})
+    margins = {"left": 0.08, "right": 0.99, "top": 1 - 0.6 / height, "bottom": 0.5 / height, "hspace": 0.4}
+    panels = figure.subplots(rows, columns, sharex=True, squeeze=False, gridspec_kw=margins)
     for index, (axes, name) in enumerate(zip(panels.flat, names, strict=False)):
         if model.command.sets_pose:
             axes.plot(
@@ -114,6 +105,13 @@ def joint_angles(model: RobotModel, trace: Trace) -> bytes:
     figure.supylabel("angle, rad", fontsize=9, x=0.005)
     figure.legend(handles=panels[0, 0].lines, loc="upper center", ncols=3)
     return svg(figure)
+
+
+def mark_stops(axes: Axes, places: Sequence[float], height: float) -> None:
+    """A stop has no score, so it is drawn at a share of the axes' height."""
+    if places:
+        heights = [height] * len(places)
+        axes.plot(places, heights, "x", color=RED, transform=axes.get_xaxis_transform(), label="safety stop")
 
 
 def _running_median(history: History) -> tuple[list[int], list[float]]:

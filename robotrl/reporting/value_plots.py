@@ -23,13 +23,8 @@ def values_and_policy(picture: Json) -> bytes:
         across["at"], up["at"], greedy % 20, shading="nearest", cmap=colours, vmin=-0.5, vmax=19.5
     )
     for row, column in np.argwhere(greedy.filled(-1) >= 0) if greedy.count() <= _MOST_LABELS else ():
-        right.text(
-            across["at"][column],
-            up["at"][row],
-            _ARROWS.get(names[greedy[row, column]], ""),
-            ha="center",
-            va="center",
-        )
+        arrow = _ARROWS.get(names[greedy[row, column]], "")
+        right.text(across["at"][column], up["at"][row], arrow, ha="center", va="center")
     left.set(title="Value", xlabel=across["name"], ylabel=up["name"])
     right.set(title="Greedy choice", xlabel=across["name"])
     handles = [

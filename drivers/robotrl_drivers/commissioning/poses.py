@@ -1,4 +1,4 @@
-"""Put a calibration's poses and directions into words that can be followed at the bench."""
+"""Put a calibration's poses and directions into words that the operator can follow."""
 
 import math
 

@@ -60,13 +60,9 @@ class Miss(Sensor):
 
     def measure(self) -> Mapping[str, float]:
         operator = self.site.operator
-        while (answer := operator.ask("Did the ball stay in the cup? y or n:").lower()) not in (
-            "y",
-            "yes",
-            "n",
-            "no",
-        ):
-            pass
+        answer = ""
+        while answer not in ("y", "yes", "n", "no"):
+            answer = operator.ask("Did the ball stay in the cup? y or n:").lower()
         if answer[0] == "y":
             return {"miss_m": 0.0, "caught": 1.0}
         question = (

@@ -21,6 +21,7 @@ from robotrl_drivers.buses.chain.bus import ATTEMPTS, Bus
 from robotrl_drivers.buses.chain.registers import OVERLOADED, TICK_RAD, TURN, Family
 from robotrl_drivers.buses.chain.survey import MAX_ID, cycle_time, require_calibrated, require_servos
 
+_FIELDS = ("speed_cap", "goal", "duty", "current", "velocity", "position", "voltage", "temperature")
 _FAULT_READINGS = 3  # a fault bit may come and go with one wild sample
 _LATE_S = 1.0
 _HOLD_TICKS = 12
@@ -32,7 +33,7 @@ class Chain(Servos):
     CHANNELS = JOINT_CHANNELS
     IDS, UNIT, COUNTS, COUNTS_PER_RAD = range(MAX_ID + 1), "ticks", (0, TURN - 1), 1 / TICK_RAD
     FAMILY: ClassVar[Family]
-    FIELDS: ClassVar[tuple[str, ...]]  # the registers that `_decode` reads
+    FIELDS: ClassVar[tuple[str, ...]] = _FIELDS  # the registers that each cycle reads
     FAULT_MASK: ClassVar[int]  # the bits of a reply's error byte that report a fault of the servo
 
     def __init_subclass__(cls) -> None:

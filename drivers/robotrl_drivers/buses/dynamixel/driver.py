@@ -23,7 +23,6 @@ _IDLE_ERROR_TICKS = 0.1 / TICK_RAD
 class DynamixelServos(Chain):
     FAMILY = DYNAMIXEL
     COMMANDS = tuple(MODES)
-    FIELDS = ("speed_cap", "goal", "duty", "current", "velocity", "position", "voltage", "temperature")
     FAULT_MASK = ALERT
 
     def connect(self, period_s: float) -> tuple[float, float]:

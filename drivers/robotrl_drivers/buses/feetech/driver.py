@@ -20,17 +20,7 @@ _OVERCURRENT_S = 1.0
 
 class FeetechServos(Chain):
     FAMILY = FEETECH
-    FIELDS = (
-        "torque",
-        "goal",
-        "speed_cap",
-        "position",
-        "velocity",
-        "duty",
-        "voltage",
-        "temperature",
-        "current",
-    )
+    FIELDS = (*Chain.FIELDS, "torque")
     FAULT_MASK = 0xFF
 
     def connect(self, period_s: float) -> tuple[float, float]:
