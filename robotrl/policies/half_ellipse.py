@@ -61,14 +61,14 @@ class HalfEllipse(OpenLoop):
         quick = max(1.7 * topple_s, 1.1 * (1 + strength) / slowest)
         # A rotor's acceleration draws most of the current. A slower trot spares it, and must be lower and wider.
         slowness, travel = self.options.slowness or 1.0, self.options.travel or "forward"
-        beat, ease = slowness * quick, min(slowness - 1, 1.0)
+        beat, ease = slowness * quick, min((slowness - 1) / 0.7, 1.0)
         # Long strides at a quick beat are a run, which no open-loop trot survives.
         longest = min(0.28 * beat / topple_s, 1.0)
         stride, ahead = min(0.4 * longest, 0.3 + 0.1 * ease), {"forward": 1, "backward": -1}.get(travel, 0)
         self._height = float(np.mean([leg.pivots[0, 2] for leg in self._legs]) - np.mean(self._feet, 0)[2])
         # Feet a little behind the centre of mass let the rear pair lift clear.
         centre = model.body.com(model.angles(self._home))
-        balance = float(centre[0] - np.mean(self._feet, 0)[0]) - 0.04 * reach * ahead
+        balance = float(centre[0] - np.mean(self._feet, 0)[0]) - (0.04 + 0.06 * ease) * reach * ahead
 
         def length(name: str, *shares: float, base: float = 0.0, scale: float = 1.0) -> Parameter:
             return Parameter(name, "m", *(round(float(base + scale * reach * share), 4) for share in shares))
@@ -92,7 +92,7 @@ class HalfEllipse(OpenLoop):
                 f"{end}_height_m", -0.12 * ease, -0.2 - 0.05 * ease, 0.15, base=self._height, scale=strength
             )
         yield Parameter("period_s", "s", round(beat, 3), round(0.4 * quick, 3), round(1.6 * beat, 3))
-        yield Parameter("ground_share", "", 0.55, 0.35, 0.75)
+        yield Parameter("ground_share", "", round(0.55 - 0.05 * ease, 3), 0.35, 0.75)
 
     def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
         p, rows = dict(zip(self.parameters.names, params.T[..., None], strict=True)), np.arange(len(params))
