@@ -34,7 +34,7 @@ def searched(config, engine, seed, trials, overrides):
                 raise KeyboardInterrupt
 
     watch, hertz = Stopwatch(), robotrl.check(config)["config"]["robot"]["control_hz"]
-    watch.left = trials
+    watch.left, watch.stepping_s = trials, 0.0
     if engine == "mujoco":
         from mujoco import _batch
 

@@ -53,7 +53,9 @@ def figures(run):
 
 def proven(seed, settings):
     with tempfile.TemporaryDirectory() as folder:
-        run = robotrl.train("quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False)
+        run = robotrl.train(
+            "quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False
+        )
         found = figures(run)
         for engine in ENGINES:
             results = tried(run.folder, 100, **{"simulation.engine": engine})
@@ -108,7 +110,13 @@ def quadruped():
     table(
         ("Figure", *runs),
         (
-            (title, *(each((run[key] for run in seeds), digits) if key in seeds[0] else "" for seeds in runs.values()))
+            (
+                title,
+                *(
+                    each((run[key] for run in seeds), digits) if key in seeds[0] else ""
+                    for seeds in runs.values()
+                ),
+            )
             for title, key, digits in rows
         ),
     )
@@ -117,7 +125,9 @@ def quadruped():
 def short(config, seed, settings):
     with tempfile.TemporaryDirectory() as folder:
         return figures(
-            robotrl.train(config, Path(folder) / "run", trials=100, seed=seed, overrides=settings, report=False)
+            robotrl.train(
+                config, Path(folder) / "run", trials=100, seed=seed, overrides=settings, report=False
+            )
         )
 
 
@@ -134,7 +144,9 @@ def ten_minutes(seed):
     settings = {"task.endurance_s": 600, "simulation.engine": "mujoco"}
     whole = {"task.duration_s": 600, "limits.max_trial_s": 600, "limits.max_travel_m": 1000}
     with tempfile.TemporaryDirectory() as folder:
-        run = robotrl.train("quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False)
+        run = robotrl.train(
+            "quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False
+        )
         results = tried(run.folder, 5, **whole)
         return figures(run) | {"lasted": min(result.seconds for result in results)}
 

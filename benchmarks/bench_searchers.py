@@ -1,19 +1,20 @@
-"""Each searcher on the reference quadruped, with default limits. Name searchers to run only those."""
+"""Each searcher on the reference quadruped, in MuJoCo, with default limits. Name searchers to run only those."""
 
 import sys
 
 from common import FIVE_SEEDS, each, spread, table, trained
 
 SEARCHERS = ("random", "hill-climb", "finite-difference", "kohl-stone", "cma-es", "bayes")
+SETTINGS = {"simulation.engine": "mujoco"}
 
 
 def row(searcher):
-    runs = spread(trained, [("quadruped-gait", searcher, seed) for seed in FIVE_SEEDS])
+    runs = spread(trained, [("quadruped-gait", searcher, seed, SETTINGS) for seed in FIVE_SEEDS])
     return (
         f"`{searcher}`",
-        each(run.verdict.result.mean for run in runs),
+        each(run.verdict.recommended.mean for run in runs),
         each((100 * run.safety_stops / run.trials for run in runs), 1),
-        each((run.verdict.result.current_ratio for run in runs), 2),
+        each((run.verdict.recommended.current_ratio for run in runs), 2),
         f"{sum(run.verdict.baseline.mean for run in runs) / len(runs):.3f}",
     )
 

@@ -23,7 +23,6 @@ from robotrl.experiment.workers import simulated_executor
 from robotrl.rollout.executors import Job
 
 ROLLOUTS = 10
-IDLE_S = 0.26  # of each trial, spent reading the released robot with no physics
 
 
 def share(seed):
@@ -45,11 +44,9 @@ def share(seed):
 def rollouts(seed, clock):
     made, rng = experiment("quadruped-gait"), np.random.default_rng(seed)
     with closing(made.rollout()) as rollout:
-        began, simulated_s = clock(), 0.0
-        for _ in range(ROLLOUTS):
-            rollout.run(robotrl.Proposal(made.policy.parameters.start), rng)
-            simulated_s += rollout.robot.state.time_s - IDLE_S
-        return clock() - began, simulated_s
+        began, start = clock(), robotrl.Proposal(made.policy.parameters.start)
+        scored_s = sum(rollout.run(start, rng).trace.times[-1] for _ in range(ROLLOUTS))
+        return clock() - began, scored_s
 
 
 def minitaur():
@@ -75,7 +72,7 @@ def against_minitaur(env, seed):
         env.step(rng.uniform(-0.1, 0.1, 8))
     theirs = 400 * env._time_step * env._action_repeat / (time.process_time() - began)
     cpu_s, simulated_s = rollouts(seed, time.process_time)
-    return simulated_s / cpu_s, theirs, simulated_s / cpu_s / theirs, 4 * ROLLOUTS / cpu_s / theirs
+    return simulated_s / cpu_s, theirs, simulated_s / cpu_s / theirs
 
 
 def seconds_a_trial(name, targets, count):
@@ -103,12 +100,7 @@ def help_s(_):
 def rows():
     yield "`stepSimulation`'s share of a quadruped rollout, %", each(map(share, FIVE_SEEDS), 1)
     env = minitaur()
-    names = (
-        "Simulated seconds for each CPU second",
-        "The same for PyBullet's Minitaur",
-        "Ratio",
-        "Ratio if homing and parking count as cost alone",
-    )
+    names = ("Scored seconds for each CPU second", "The same for PyBullet's Minitaur", "Ratio")
     yield from zip(
         names,
         (each(v, 1) for v in zip(*(against_minitaur(env, s) for s in FIVE_SEEDS), strict=True)),

@@ -6,13 +6,14 @@ robot:
   servo: sts3215  # see `robotrl list`
 
 task:
-  name: walk  # scored in m/s, after a ramp of 1 s
+  name: walk  # scored in m/s, after a ramp of 1 s, less for veering; or turn
   duration_s: 4
+  # endurance_s: 30  # a burst, not a gait within the servos' continuous current
 
 policy:
   name: half-ellipse
-  # start: {period_s: 0.7}  # begin from another value
-  # bounds: {period_s: [0.4, 0.9]}  # search another range
+  # start: {period_s: 1.0}  # begin from another value
+  # bounds: {period_s: [0.7, 1.4]}  # search another range
 
 # Limits are always on. Those not named here come from the servo's data sheet.
 limits:

@@ -6,25 +6,23 @@ import robotrl
 
 # Gaits that share a stance and a beat can be switched in mid-stride, so only the feet's paths are searched.
 SEARCHED = ("front_lift_m", "rear_lift_m", "stride_m", "skew")
-HELD = {
-    p["name"]: [p["start"], p["start"] + 1e-5]
-    for p in robotrl.check("quadruped-gait")["parameters"]
-    if p["name"] not in SEARCHED
+WALK = robotrl.check("quadruped-gait")
+SHARED = {
+    "policy.slowness": WALK["config"]["policy"]["slowness"],
+    "policy.bounds": {
+        p["name"]: [p["start"], p["start"] + 1e-5] for p in WALK["parameters"] if p["name"] not in SEARCHED
+    },
+    "simulation.engine": "mujoco",
+    "search.verdict_trials": 5,
+    "search.long_run_s": 0,
 }
 SKILLS = {
-    "forward": (
-        {"task.name": "walk"},
-        {"skew": [-0.05, 0.05], "stride_m": [0.03, 0.06], "rear_lift_m": [0.005, 0.02]},
-    ),
-    "left": ({"task.name": "turn", "task.direction": "left"}, {"skew": [3, 6], "stride_m": [0.004, 0.016]}),
-    "right": (
-        {"task.name": "turn", "task.direction": "right"},
-        {"skew": [-6, -3], "stride_m": [0.004, 0.016]},
-    ),
+    "forward": {"task.name": "walk"},
+    "left": {"task.name": "turn", "task.direction": "left"},
+    "right": {"task.name": "turn", "task.direction": "right"},
 }
 
-for name, (task, bounds) in SKILLS.items():
-    overrides = task | {"policy.bounds": HELD | bounds, "search.verdict_trials": 3}
+for name, task in SKILLS.items():
     trials = int(sys.argv[1]) if sys.argv[1:] else 30
-    run = robotrl.train("quadruped-gait", f"skills/{name}", trials=trials, overrides=overrides, report=False)
+    run = robotrl.train("quadruped-gait", f"skills/{name}", trials=trials, overrides=SHARED | task, report=False)
     print(f"{run.folder}: {run.headline()}")

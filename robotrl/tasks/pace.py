@@ -21,43 +21,68 @@ class _Pace(NamedTuple):
     mismatch_rad: float
 
 
+class _Alike(NamedTuple):
+    lag: int
+    seconds: float  # summed over every pair of poses at that lag
+    drift_rad: float  # likewise
+    mismatch_rad: float
+    share: Array  # of the full stride
+
+
 def longest_cycle_s(duration_s: float) -> float:
     """A gait's speed cannot be known from less than one cycle, and a few steps to compare with the next."""
     return round(duration_s - _EARLIEST_S - 0.1, 6)
 
 
-def pace(trace: Trace, channel: str, times: Array, progress: Array, lever: float, duration_s: float) -> float:
-    """The steady rate of `progress`, which was read at `times`. A radian of leaning can add `lever` to it."""
-    late = times[times >= RAMP_S - 1e-9]
-    if len(late) < 5 or late[-1] - late[0] < MIN_SEEN_S:
-        raise _unseen(channel, f"under {MIN_SEEN_S:g} s after the ramp")
+class Strides:
+    """A trial's like poses, which are found once for all that is measured between them."""
 
-    def since(start_s: float, ramped: bool = False) -> _Pace:
-        rows = slice(*np.searchsorted(trace.times, (max(start_s, times[0]) - 1e-9, times[-1] + 1e-9)))
-        steps, poses = trace.times[rows], _poses(trace, rows)
-        if len(steps) < 3:
-            raise _unseen(channel, "too few steps")
-        moved = np.interp(steps, times, progress) - progress[0]
-        if ramped:
-            # The ramp scales a gait's swing, its rocking and its stride alike. Undo that.
-            share = np.array([ramp(time_s) for time_s in trace.times.tolist()])
-            strided_s = np.append(0, np.cumsum(np.diff(trace.times) * (share[1:] + share[:-1]) / 2))
-            poses = (poses - _poses(trace, slice(1))) / share[rows, None]
-            moved, steps = moved / share[rows], strided_s[rows] / share[rows]
-        lag, mismatch_rad = _like_lag(poses)
-        seconds = (steps[lag:] - steps[:-lag]).sum()
-        drift = abs((poses[lag:] - poses[:-lag]).sum(axis=0)).max()
-        return _Pace((moved[lag:] - moved[:-lag]).sum() / seconds, lever * drift / seconds, mismatch_rad)
+    def __init__(self, trace: Trace, duration_s: float) -> None:
+        self._trace, self._duration_s = trace, duration_s
+        self._found: dict[tuple[int, int, bool], _Alike] = {}
 
-    found = since(RAMP_S)
-    if found.mismatch_rad > _ALIKE_RAD / 2 and found.leaning > abs(found.rate) / 20:
-        # No whole cycle may lie after the ramp. If so, one that begins near the ramp's end will do.
-        longer = min(since(_EARLIEST_S), since(_EARLIEST_S, ramped=True), key=lambda each: each.mismatch_rad)
-        found = longer if longer.mismatch_rad < 0.7 * found.mismatch_rad else found
-    partly_seen = late[-1] - late[0] < 0.8 * (duration_s - RAMP_S)
-    if partly_seen and found.mismatch_rad > 2 * _ALIKE_RAD and found.leaning > abs(found.rate) / 2:
-        raise _unseen(channel, "less than a cycle of its gait")
-    return math.copysign(max(abs(found.rate) - found.leaning, 0.0), found.rate) + 0.0
+    def pace(self, channel: str, times: Array, progress: Array, lever: float) -> float:
+        """The steady rate of `progress`, which was read at `times`. A radian of leaning can add `lever` to it."""
+        late, clock = times[times >= RAMP_S - 1e-9], self._trace.times
+        if len(late) < 5 or late[-1] - late[0] < MIN_SEEN_S:
+            raise _unseen(channel, f"under {MIN_SEEN_S:g} s after the ramp")
+
+        def since(start_s: float, ramped: bool = False) -> _Pace:
+            first, end = np.searchsorted(clock, (max(start_s, times[0]) - 1e-9, times[-1] + 1e-9)).tolist()
+            if end - first < 3:
+                raise _unseen(channel, "too few steps")
+            lag, seconds, drift_rad, mismatch_rad, share = self._alike(first, end, ramped)
+            moved = (np.interp(clock[first:end], times, progress) - progress[0]) / share
+            return _Pace(
+                (moved[lag:] - moved[:-lag]).sum() / seconds, lever * drift_rad / seconds, mismatch_rad
+            )
+
+        found = since(RAMP_S)
+        if found.mismatch_rad > _ALIKE_RAD / 2 and found.leaning > abs(found.rate) / 20:
+            # No whole cycle may lie after the ramp. If so, one that begins near the ramp's end will do.
+            longer = min(
+                since(_EARLIEST_S), since(_EARLIEST_S, ramped=True), key=lambda each: each.mismatch_rad
+            )
+            found = longer if longer.mismatch_rad < 0.7 * found.mismatch_rad else found
+        partly_seen = late[-1] - late[0] < 0.8 * (self._duration_s - RAMP_S)
+        if partly_seen and found.mismatch_rad > 2 * _ALIKE_RAD and found.leaning > abs(found.rate) / 2:
+            raise _unseen(channel, "less than a cycle of its gait")
+        return math.copysign(max(abs(found.rate) - found.leaning, 0.0), found.rate) + 0.0
+
+    def _alike(self, first: int, end: int, ramped: bool) -> _Alike:
+        if (key := (first, end, ramped)) not in self._found:
+            trace, rows = self._trace, slice(first, end)
+            steps, poses, share = trace.times[rows], _poses(trace, rows), np.ones(1)
+            if ramped:
+                # The ramp scales a gait's swing, its rocking and its stride alike. Undo that.
+                whole = ramp(trace.times)
+                strided_s = np.append(0, np.cumsum(np.diff(trace.times) * (whole[1:] + whole[:-1]) / 2))
+                share = whole[rows]
+                poses, steps = (poses - _poses(trace, slice(1))) / share[:, None], strided_s[rows] / share
+            lag, mismatch_rad = _like_lag(poses)
+            drift_rad = abs((poses[lag:] - poses[:-lag]).sum(axis=0)).max()
+            self._found[key] = _Alike(lag, (steps[lag:] - steps[:-lag]).sum(), drift_rad, mismatch_rad, share)
+        return self._found[key]
 
 
 def _unseen(channel: str, span: str) -> MeasurementFailed:

@@ -8,7 +8,7 @@ from robotrl.episode import Trace
 from robotrl.robot.spec import RobotSpec
 from robotrl.tasks.base import Outcome
 from robotrl.tasks.gait import GaitTask, PaceOptions
-from robotrl.tasks.pace import longest_cycle_s, pace
+from robotrl.tasks.pace import Strides, longest_cycle_s
 from robotrl.tasks.places import headings, without_jumps
 from robotrl.tasks.terms import gait_terms, striding_s
 
@@ -33,7 +33,7 @@ class Turn(GaitTask):
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         trace = without_jumps(trace, self.spec.model)
         # A joint can twist the body by about its own angle, with no step taken.
-        rate = self._sign * pace(trace, "heading", *headings(trace), 1.0, self.options.duration_s)
+        rate = self._sign * Strides(trace, self.options.duration_s).pace("heading", *headings(trace), 1.0)
         if "location" not in trace.layout:
             return Outcome(rate)
         place = trace.resampled("location", trace.times)

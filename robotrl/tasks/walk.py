@@ -16,7 +16,7 @@ from robotrl.policies.base import RAMP_S
 from robotrl.robot.spec import RobotSpec
 from robotrl.tasks.base import Outcome
 from robotrl.tasks.gait import GaitTask, PaceOptions
-from robotrl.tasks.pace import MIN_SEEN_S, longest_cycle_s, pace
+from robotrl.tasks.pace import MIN_SEEN_S, Strides, longest_cycle_s
 from robotrl.tasks.places import headings, taken_at, without_jumps
 from robotrl.tasks.terms import gait_terms
 from robotrl.types import Array
@@ -46,15 +46,16 @@ class Walk(GaitTask):
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         trace = without_jumps(trace, self.spec.model)
-        speed = self._sign * self._speed(trace, measures)
+        strides = Strides(trace, self.options.duration_s)
+        speed = self._sign * self._speed(trace, strides, measures)
         if "heading" not in trace.layout:
             return Outcome(speed)
         # A joint can twist the body by about its own angle, with no step taken.
-        veer = pace(trace, "heading", *headings(trace), 1.0, self.options.duration_s)
+        veer = strides.pace("heading", *headings(trace), 1.0)
         kept = float(np.sinc(min(abs(veer) * VEER_S / math.pi, 1.0)))
         return Outcome(min(speed, speed * kept), measures={"veer_rad_s": round(veer, 5)})
 
-    def _speed(self, trace: Trace, measures: dict[str, float]) -> float:
+    def _speed(self, trace: Trace, strides: Strides, measures: dict[str, float]) -> float:
         if self._taped:
             # The tape runs from rest pose to rest pose. The ramp covers half the ground of a full stride.
             speed = measures["distance_m"] / (float(trace.times[-1]) - RAMP_S / 2)
@@ -63,8 +64,7 @@ class Walk(GaitTask):
                     f"{measures['distance_m']:g} m in {trace.times[-1]:.1f} s is impossible"
                 )
             return speed
-        reach_m = self.spec.model.reach_m
-        return pace(trace, "location", *self._along(trace), reach_m, self.options.duration_s)
+        return strides.pace("location", *self._along(trace), self.spec.model.reach_m)
 
     def _along(self, trace: Trace) -> tuple[Array, Array]:
         """The times of the sound locations, and the distance along the starting heading."""

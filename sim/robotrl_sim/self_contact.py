@@ -9,6 +9,7 @@ from robotrl.robot.spec import RobotModel
 from robotrl.types import Array
 from robotrl_sim.engines.mujoco_spec import skeleton
 
+_FLUSH_M = 1e-6
 _BY_DESIGN_M = 0.001  # links that overlap by this much at work or at rest were drawn so
 
 
@@ -45,7 +46,8 @@ class SelfContact:
         data.qpos[self._angles] = angles
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
-        if not data.ncon:
+        # Flush faces are the usual contacts, so they must cost little.
+        if not data.ncon or min(distances := data.contact.dist.tolist()) > -_FLUSH_M:
             return []
         links = np.sort(model.geom_bodyid[data.contact.geom]) - 1
-        return list(zip((-data.contact.dist).tolist(), map(tuple, links.tolist()), strict=True))
+        return [(-d, (a, b)) for d, (a, b) in zip(distances, links.tolist(), strict=True) if d <= -_FLUSH_M]
