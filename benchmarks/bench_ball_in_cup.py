@@ -45,7 +45,7 @@ def learn(searcher, seed):
             robotrl.evaluate(run.folder, repeats=20, overrides=changes).success_rate for changes in others
         ]
         return (
-            run.verdict.result.success_rate,
+            run.verdict.recommended.success_rate,
             trials_needed(run.folder, seed),
             run.verdict.baseline.success_rate,
             *again,
@@ -61,7 +61,7 @@ def learn_over_serial(seed):
     ):
         changes = {"search.verdict_trials": 10}
         run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, overrides=changes)
-        return run.verdict.result.success_rate
+        return run.verdict.recommended.success_rate
 
 
 def row(name, rates, needed=None):

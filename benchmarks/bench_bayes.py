@@ -32,14 +32,14 @@ class Pycma(robotrl.Searcher):
 
 def pycma(seed):
     run = trained("quadruped-gait", "bench_bayes:Pycma", seed, VERDICT)
-    return run.verdict.result.mean, run.safety_stops
+    return run.verdict.recommended.mean, run.safety_stops
 
 
 def bayes(seed):
     with tempfile.TemporaryDirectory() as folder:
         run = robotrl.open_run(simulated("quadruped-gait", seed, folder))
-        kept = robotrl.evaluate(run.folder, engine="mujoco").mean / run.verdict.result.mean
-    return run.verdict.result.mean, run.safety_stops, 100 * kept
+        kept = robotrl.evaluate(run.folder, engine="mujoco").mean / run.verdict.recommended.mean
+    return run.verdict.recommended.mean, run.safety_stops, 100 * kept
 
 
 def proposal_s(seed):

@@ -101,12 +101,12 @@ def pendulum(seed):
     ):
         options = {"overrides": {"search.verdict_trials": 10}, "progress": Quiet(), "report": False}
         run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, **options)
-    return 100 * run.verdict.result.success_rate, run.experience_s, run.safety_stops
+    return 100 * run.verdict.recommended.success_rate, run.experience_s, run.safety_stops
 
 
 def crawler(seed):
     run = trained("crawler", "pilco", seed, CRAWLER)
-    return run.verdict.result.mean, run.experience_s, run.safety_stops
+    return run.verdict.recommended.mean, run.experience_s, run.safety_stops
 
 
 def columns(work, digits, *first):

@@ -37,7 +37,7 @@ def row(name):
     return (
         name,
         each(run.verdict.baseline.mean for run in runs),
-        each(run.verdict.result.mean for run in runs),
+        each(run.verdict.recommended.mean for run in runs),
         f"{sum(run.verdict.outcome == 'gain' for run in runs)} of {len(runs)}",
         each((run.safety_stops for run in runs), 0),
     )

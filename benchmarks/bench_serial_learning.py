@@ -43,7 +43,7 @@ def row(name):
         each(direct, 4),
         each(starts, 4),
         f"{100 * (statistics.mean(starts) / statistics.mean(direct) - 1):+.1f} %",
-        each(verdict.result.mean for verdict in verdicts),
+        each(verdict.recommended.mean for verdict in verdicts),
         f"{sum(verdict.outcome == 'gain' for verdict in verdicts)} of {len(verdicts)}",
     )
 

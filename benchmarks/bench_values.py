@@ -20,7 +20,7 @@ SHORT = {"search.verdict_trials": 2}
 
 def crawl(seed):
     run = trained("crawler-q", None, seed, {"search.verdict_trials": 3})
-    return run.verdict.result.mean, run.safety_stops
+    return run.verdict.recommended.mean, run.safety_stops
 
 
 class Timer(Quiet):
@@ -43,7 +43,7 @@ def crawl_over_serial(seed):
     ):
         options = {"overrides": SHORT, "progress": (timer := Timer(robot.robot)), "report": False}
         run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, **options)
-    return run.verdict.result.mean, timer.powered_s
+    return run.verdict.recommended.mean, timer.powered_s
 
 
 def game(name, seed):
@@ -51,7 +51,7 @@ def game(name, seed):
         return [
             trained(
                 "acrobot", "q-learning", seed, {"task.id": name, "policy.features": "table"} | SHORT
-            ).verdict.result.mean
+            ).verdict.recommended.mean
         ]
     return [fresh_mean(trained("acrobot", None, seed, {"task.id": name} | SHORT), name, seed)]
 
@@ -114,7 +114,7 @@ def navigate(seed):
         rollout.run(robotrl.Proposal(run.values), np.random.default_rng([7, seed])).success
         for rollout in rigs
     )
-    return 2 * run.verdict.result.success_rate, reached, run.safety_stops
+    return 2 * run.verdict.recommended.success_rate, reached, run.safety_stops
 
 
 def reward(seed):

@@ -24,5 +24,7 @@ SKILLS = {
 
 for name, task in SKILLS.items():
     trials = int(sys.argv[1]) if sys.argv[1:] else 30
-    run = robotrl.train("quadruped-gait", f"skills/{name}", trials=trials, overrides=SHARED | task, report=False)
+    run = robotrl.train(
+        "quadruped-gait", f"skills/{name}", trials=trials, overrides=SHARED | task, report=False
+    )
     print(f"{run.folder}: {run.headline()}")

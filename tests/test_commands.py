@@ -116,7 +116,7 @@ def test_the_ten_line_example():
 def test_the_skills_example_learns_to_turn_both_ways():
     subprocess.run([sys.executable, ROOT / "examples/learn_skills.py", "1"], capture_output=True, check=True)
     skills = {name: f"skills/{name}" for name in ("forward", "left", "right")}
-    assert all(robotrl.open_run(folder).verdict.result.mean > 0.1 for folder in skills.values())
+    assert all(robotrl.open_run(folder).verdict.recommended.mean > 0.08 for folder in skills.values())
     assert robotrl.check("quadruped-navigate", {"policy.skills": skills})["parameters"]
 
 

@@ -11,6 +11,7 @@ import pytest
 import robotrl
 from helpers import QUICK, Script, experiment, results, trial, virtual
 from robotrl import Controller, Ending, Episode, Proposal, Trace
+from robotrl.cli.bar import progress_bar
 from robotrl.learn.audition import Audition
 from robotrl.policies.base import Controllers
 from robotrl.policies.parameters import Parameter, Parameters
@@ -206,3 +207,58 @@ def test_a_run_that_keeps_its_start_says_so_and_hands_that_start_on(monkeypatch)
     assert [
         *found["rejected"]["params"].values()
     ] == slower.params.tolist() and "keeps its start" in run.headline()
+
+
+@pytest.mark.parametrize("name", ["period_s", "gain"])
+def test_a_result_that_falls_in_the_other_engine_is_not_passed_though_its_start_fails_too(name):
+    items = (
+        Parameter(name, "", 2, 0.5, 3),
+        Parameter("skew", "", 0.03, -1, 1),
+        Parameter("stride", "", 0.79, 0, 1),
+    )
+    # No form of it is within this current.
+    audition = Audition(Ground(), Parameters(items), 0.2, lambda *_: None)
+    assert audition.passed(np.array([2, 0.03, 1.0])) is None
+    assert audition.passed(np.array([2, 0.03, 0.5])).tolist() == [2, 0.03, 0.5]
+
+
+def test_a_run_whose_result_fails_its_audition_keeps_its_start(monkeypatch):
+    monkeypatch.setattr(Audition, "passed", lambda *_: None)
+    run = robotrl.train("crawler", "run", trials=9, overrides=QUICK)
+    assert "did not hold" in run.headline()
+    assert run.params == {item.name: item.start for item in run.header.parameters}
+    assert any("keeps its start" in note for note in robotrl.export("run")["notes"])
+
+
+@pytest.mark.parametrize("cut", ["audition", "verdict"])
+def test_a_run_cut_after_its_search_says_that_it_is_unfinished_and_resumes(cut, monkeypatch):
+    # As in the first release, whose verdict is of the search's own result.
+    monkeypatch.setattr(Audition, "passed", lambda self, result: result)
+    robotrl.train("crawler", "run", trials=9, overrides=QUICK)
+    path = Path("run/journal.jsonl")
+    lines = [line for line in path.read_text().splitlines(True) if '"audition"' not in line]
+    end = next(n for n, line in enumerate(lines) if '"phase":"verdict"' in line)
+    path.write_text("".join(lines[: end + 2 * (cut == "verdict")]))
+    assert "unfinished" in robotrl.open_run("run").warnings()[0]
+    monkeypatch.setattr(Audition, "passed", lambda self, result: self._show("Trying", 0.5) or 0.99 * result)
+    with progress_bar() as bar:
+        assert robotrl.resume("run", progress=bar).verdict
+
+
+def test_a_policy_that_hits_the_robot_is_not_exported():
+    robotrl.train("crawler", "run", trials=1, overrides=QUICK | WIDE | {"policy.start": FOLDED})
+    with pytest.raises(robotrl.InputError, match="hit itself"):
+        robotrl.export("run")
+
+
+@pytest.mark.parametrize("searcher", ["reinforce", "pi2"])
+def test_a_searcher_that_reads_trajectories_survives_a_trial_that_never_ran(searcher):
+    made = experiment("crawler", QUICK | {"search.method": searcher})
+    learner, rng = made.searcher(), np.random.default_rng(0)
+    first, *others = learner.ask(rng)[:3]
+    with made.rollout() as rollout:
+        ran = [rollout.run(proposal, rng) for proposal in others]
+    learner.tell([Episode(first, Ending.STOPPED, made.task.stopped_score(0), limit="self_contact"), *ran])
+    assert (
+        np.isfinite(learner.recommend()).all() and (learner.recommend() != made.policy.parameters.start).any()
+    )

@@ -129,7 +129,11 @@ def test_a_measurement_is_repeated_at_most_three_times(monkeypatch):
 
 def test_a_robot_fault_ends_the_run_resumably(monkeypatch):
     calls = iter(range(10**6))
-    monkeypatch.setattr(SimBatch, "faults", lambda _: {1: RobotFault("cable")} if next(calls) == 150 else {})
+
+    def faults(batch):
+        return {1: RobotFault("cable")} if batch.size == 4 and next(calls) == 150 else {}
+
+    monkeypatch.setattr(SimBatch, "faults", faults)
     with pytest.raises(RobotFault, match="cable"):
         train(trials=10)
     assert [(r["ending"], r["score"]) for r in results("run")][-1] == ("fault", None)
@@ -182,6 +186,6 @@ def test_a_damaged_or_newer_journal_is_named(unbroken):
     path.write_text(text.replace('"slot":1,', '"slot":,', 1))
     with pytest.raises(InputError, match="line 4 is damaged"):
         robotrl.resume("run")
-    path.write_text(text.replace('"format":1', '"format":99'))
+    path.write_text(text.replace('"format":2', '"format":99'))
     with pytest.raises(InputError, match="upgrade robotrl"):
         robotrl.resume("run")

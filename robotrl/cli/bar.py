@@ -15,6 +15,7 @@ class Bar(Progress):
     def __init__(self, display: rich.Progress) -> None:
         self._display = display
         self._thought = "", 0
+        self._task: rich.TaskID | None = None  # a resumed run may think before any phase begins
 
     def begin(self, phase: Phase, trials: int) -> None:
         if phase == "search":
@@ -28,7 +29,7 @@ class Bar(Progress):
         self._stops += result.ending is Ending.STOPPED
         last = f"{result.score:.3g}" if result.ending is Ending.FINISHED else result.limit or result.ending
         status = f"last {last}, safety stops {self._stops}"
-        self._display.update(self._task, completed=self._done, status=status, refresh=True)
+        self._show(status, self._done)
         if self._display.disable and self._done % max(self._total // 10, 1) == 0:
             self.say(f"{result.phase} {self._done}/{self._total}: {status}")
 
@@ -36,9 +37,13 @@ class Bar(Progress):
         shown = what, int(share * (4 if self._display.disable else 100))
         if shown != self._thought:
             self._thought, status = shown, f"{what}: {share:.0%}"
-            self._display.update(self._task, status=status, refresh=True)
+            self._show(status)
             if self._display.disable:
                 self.say(status)
+
+    def _show(self, status: str, done: int | None = None) -> None:
+        if self._task is not None:
+            self._display.update(self._task, completed=done, status=status, refresh=True)
 
     def say(self, message: str) -> None:
         self._display.console.print(message, markup=False, highlight=False, soft_wrap=True)

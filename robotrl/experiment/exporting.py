@@ -12,6 +12,7 @@ from robotrl.experiment.preparation import with_a_robot
 from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import as_text, write_whole
+from robotrl.rollout.hardware_executor import refuse_self_contact
 from robotrl.rollout.recording import record
 from robotrl.safety.limits import SENSORS, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
@@ -41,7 +42,7 @@ def export_run(
         )
     experiment = with_a_robot(target.rebuild(run, changes, sections))
     table, header, notes = _tables(experiment, summary.values)
-    if not summary.verdict or summary.verdict.outcome != "gain":
+    if (verdict := summary.verdict) and (verdict.outcome != "gain" or verdict.rejected):
         notes.append(f"{summary.headline()}.")
     notes += summary.warnings()
     for path in (home / "gait.csv", home / "gait.h"):
@@ -71,6 +72,9 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
         )
     if not model.command.sets_pose:
         raise InputError("this robot is driven by effort, which is not safe without feedback")
+    if screen := experiment.screen():
+        with screen:
+            refuse_self_contact(screen, params)
     scale, limits, notes = None, experiment.limits, []
     if settings.calibration and Path(settings.calibration).exists():
         scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model)[2]), model)

@@ -18,6 +18,7 @@ from robotrl.learn.apprenticeship import favouring
 from robotrl.learn.verdict import is_result
 from robotrl.store.folder import RunFolder, read_trace
 from robotrl.store.records import Tried
+from robotrl.store.summary import summarise
 from robotrl.types import Array, Json
 
 _REPLAYS = 5
@@ -111,7 +112,9 @@ def _demonstrated(
 
 def _results(run: RunFolder) -> list[Trace]:
     tried = (r for r in run.records() if isinstance(r, Tried) and r.phase == "verdict" and r.traced)
-    return [run.trace(record) for record in tried if is_result(record.slot)]
+    verdict = summarise(run).verdict
+    kept_start = bool(verdict and verdict.rejected)
+    return [run.trace(record) for record in tried if is_result(record.slot) != kept_start]
 
 
 def _started(experiment: Experiment) -> list[Trace]:

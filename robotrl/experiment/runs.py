@@ -105,11 +105,7 @@ def evaluate(folder: str | Path, repeats: int | None, changes: Json, target: Exe
         shown = {key: str(value) for key, value in changes.items()}
         unit, ran_on = experiment.task.unit, experiment.ran_on
         run.append(Evaluation(round=number, ran_on=ran_on, changes=shown, unit=unit, result=result))
-    notes = (
-        []
-        if summary.searched
-        else [f"The run is unfinished: this is its policy after {summary.trials} trials."]
-    )
+    notes = [] if summary.verdict else summary.warnings()
     return Evaluated(
         **result.model_dump(), unit=unit, ran_on=ran_on, read=target.files_read(experiment), notes=notes
     )

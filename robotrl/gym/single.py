@@ -23,7 +23,8 @@ from robotrl.rollout.loop import RobotRollout
 from robotrl.store.summary import describe_files
 from robotrl.types import Json
 
-PATIENCE_S = 0.2  # well within the times after which the guardian, or a servo's watchdog, drops the robot
+# Just within the times after which the guardian, or under effort commands a servo's watchdog, drops the robot.
+_PATIENCE_S, _EFFORT_PATIENCE_S = 0.5, 0.2
 
 
 class RobotEnv(gymnasium.Env[Vector, Vector]):
@@ -48,7 +49,8 @@ class RobotEnv(gymnasium.Env[Vector, Vector]):
             operator.say(describe_files(experiment.files_read()))
         rollout = experiment.on_robot(port, operator) if port else experiment.rollout()
         # A virtual robot in this process has a clock of its own, which a pause does not move.
-        self._minder = _Minder(rollout.environment(1), timed=isinstance(port, str | Path))
+        patience_s = _PATIENCE_S if experiment.model.command.sets_pose else _EFFORT_PATIENCE_S
+        self._minder = _Minder(rollout.environment(1), patience_s if isinstance(port, str | Path) else None)
         # It also runs when the environment is dropped, or the program ends.
         self._finalizer = weakref.finalize(self, self._minder.close)
         try:
@@ -79,7 +81,7 @@ class RobotEnv(gymnasium.Env[Vector, Vector]):
         with self._minder:
             parked, self._minder.parked = self._minder.parked, False
             if parked and environment.recorder.steps(0):
-                detail = f"the robot parked, since no step came for {PATIENCE_S:g} s"
+                detail = f"the robot parked, since no step came for {self._minder.patience_s:g} s"
                 cut = Episode(Proposal(np.zeros(0)), Ending.UNMEASURED, detail=detail)
                 return episodes.observations()[0], 0.0, False, True, self._info() | described(cut)
             if parked:
@@ -113,8 +115,8 @@ class RobotEnv(gymnasium.Env[Vector, Vector]):
 class _Minder:
     """Hold it to use the robot. It parks a robot that an error, or a learner that pauses, has left with torque on."""
 
-    def __init__(self, environment: Environment, timed: bool) -> None:
-        self._environment, self._timed, self._lock = environment, timed, threading.RLock()
+    def __init__(self, environment: Environment, patience_s: float | None) -> None:
+        self._environment, self.patience_s, self._lock = environment, patience_s, threading.RLock()
         self._timer: threading.Timer | None = None
         self.parked = False
 
@@ -128,8 +130,8 @@ class _Minder:
         try:
             if kind:
                 self._environment.abandon()
-            elif self._timed and self._environment.running:
-                self._timer = threading.Timer(PATIENCE_S, self._park)
+            elif self.patience_s and self._environment.running:
+                self._timer = threading.Timer(self.patience_s, self._park)
                 self._timer.daemon = True
                 self._timer.start()
         finally:
@@ -137,7 +139,7 @@ class _Minder:
 
     def close(self) -> None:
         with self:
-            self._timed = False
+            self.patience_s = None
             self._environment.robots.close()
 
     def _park(self) -> None:

@@ -56,7 +56,7 @@ class RobotVectorEnv(VectorEnv[Vector, Vector, Any]):
                 [None] * count
                 if seed is None
                 else range(seed, seed + count)
-                if isinstance(seed, int)
+                if isinstance(seed, int | np.integer)
                 else seed
             )
             self._generators = [np_random(each)[0] for each in seeds]

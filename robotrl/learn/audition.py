@@ -19,6 +19,7 @@ from robotrl.store.records import LongRun
 from robotrl.types import Array
 
 _SHARES = (1.0, 0.85, 0.7, 0.5, 0.25, 0.0)  # of the way from the start to the search's result
+_WHAT = "Trying the result on other robots"
 _MENDS = 4
 _MOST_STRAIN = 0.8
 _KEPT = 0.85  # of its pace, on a long run
@@ -49,18 +50,27 @@ class Audition:
         self._ground, self._parameters, self._allowed = ground, parameters, allowed_ratio
         self._show, self._number = show, 0
 
-    def passed(self, result: Array) -> Array:
-        """The first of the result's gentler forms to pass. If none does, the verdict judges the result itself."""
+    def passed(self, result: Array) -> Array | None:
+        """The first of the result's gentler forms to pass. None if only the start is to be trusted."""
         start = self._parameters.start
-        # Halfway between two tables of values, or two networks, lies no gentler gait.
-        if "period_s" not in self._parameters.names or np.array_equal(start, result):
+        if np.array_equal(start, result):
             return result
-        for done, share in enumerate(_SHARES):
-            self._show("Trying the result on other robots", done / len(_SHARES))
+        # Halfway between two tables of values, or two networks, lies no gentler gait.
+        params, shares = None, _SHARES if "period_s" in self._parameters.names else ()
+        for done, share in enumerate(shares):
+            self._show(_WHAT, done / len(shares))
             if (params := self._mended(start + share * (result - start))) is not None:
                 break
-        self._show("Trying the result on other robots", 1.0)
-        return result if params is None else params
+        if params is None:
+            # Where nothing is flawless, the result need only be as safe as the start.
+            stops = self._stops(result)
+            params = result if not stops or stops <= self._stops(start) else start
+        self._show(_WHAT, 1.0)
+        return None if np.array_equal(params, start) else params
+
+    def _stops(self, params: Array) -> int:
+        trials = (each for engine in self._ground.engines for each in self._ground.trials(engine, params, 0))
+        return sum(each.ending is not Ending.FINISHED for each in trials)
 
     def _mended(self, params: Array) -> Array | None:
         ground = self._ground

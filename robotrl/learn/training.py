@@ -7,7 +7,7 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.learn.audition import Audition, ProvingGround
-from robotrl.learn.base import Searcher
+from robotrl.learn.base import Problem, Searcher
 from robotrl.learn.verdict import judge
 from robotrl.policies.parameters import Parameters
 from robotrl.rollout.executors import Executor
@@ -15,9 +15,9 @@ from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
 from robotrl.safety.heat import discounted
 from robotrl.store.folder import RunWriter
-from robotrl.store.records import Estimate
+from robotrl.store.records import Asked, Estimate
 from robotrl.store.summary import Summary, summarise
-from robotrl.types import Array
+from robotrl.types import Array, Json
 
 _SAVE_EVERY_S = 1.0
 
@@ -35,17 +35,16 @@ def complete(
     run.save_config()
     run.save_policy(before.values)
     result = before.values if before.searched else _search(run, searcher, executor, before.rounds, progress)
-    if ground:
-        audition = Audition(ground, parameters, problem.current_ratio, problem.desk.thinking)
-        result = np.array(
-            problem.desk.kept("audition", 1, lambda: {"params": audition.passed(result).tolist()})["params"]
-        )
+    passed = _auditioned(run, ground, problem, result) if ground else result
+    result = result if passed is None else passed
     if picture := problem.policy.picture(result):
         problem.desk.kept("picture", 1, lambda: picture)
     progress.begin("verdict", 2 * repeats)
     verdict = judge(
         TrialScheduler(run, "verdict", executor, progress.trial), parameters.start, result, repeats, problem
     )
+    if passed is None:
+        verdict = verdict.model_copy(update={"rejected": "did not hold on other robots"})
     if ground:
         params, measured = parameters.start if verdict.rejected else result, verdict.recommended
         engine = run.header.config["simulation"]["engine"]
@@ -55,6 +54,20 @@ def complete(
     summary = summarise(run)
     run.save_policy(summary.values)
     return summary
+
+
+def _auditioned(run: RunWriter, ground: ProvingGround, problem: Problem, result: Array) -> Array | None:
+    def work() -> Json:
+        # A verdict that began with no audition must go on as it began.
+        if any(isinstance(record, Asked) and record.phase == "verdict" for record in run.records()):
+            return {"params": result.tolist()}
+        audition = Audition(
+            ground, Parameters(run.header.parameters), problem.current_ratio, problem.desk.thinking
+        )
+        return {"params": None if (passed := audition.passed(result)) is None else passed.tolist()}
+
+    params = problem.desk.kept("audition", 1, work)["params"]
+    return None if params is None else np.array(params)
 
 
 def _search(

@@ -37,6 +37,15 @@ class Consent:
             raise InputError("not confirmed, so the robot stays released. Answer y, or give --yes")
 
 
+def refuse_self_contact(screen: Rollout, params: Array) -> None:
+    if (simulated := screen.run(Proposal(params), np.random.default_rng(0))).limit:
+        raise InputError(
+            f"this policy would make the robot hit itself: in simulation {simulated.detail}. Choose another, or "
+            "raise this if the model's shapes are larger than the robot's",
+            "limits.max_overlap_m",
+        )
+
+
 class HardwareExecutor(LocalExecutor):
     def __init__(
         self,
@@ -52,12 +61,8 @@ class HardwareExecutor(LocalExecutor):
         """
         super().__init__(rollout)
         self._screen = screen
-        if (simulated := self._screened(Job(Proposal(first), (0,)))) and simulated.limit:
-            raise InputError(
-                f"this policy would make the robot hit itself: in simulation {simulated.detail}. Choose another, or "
-                "raise this if the model's shapes are larger than the robot's",
-                "limits.max_overlap_m",
-            )
+        if screen:
+            refuse_self_contact(screen, first)
         self._robot = robot = rollout.robot
         self._consent, self._confirmed = consent, False
         self._first: Array | None = first
@@ -79,7 +84,7 @@ class HardwareExecutor(LocalExecutor):
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
         self.prepare()
         for job in jobs:
-            simulated = self._screened(job)
+            simulated = self._screen and self._screen.run(job.proposal, np.random.default_rng(job.seed))
             if simulated and simulated.limit:
                 score, detail = (
                     self._rollout.task.stopped_score(0),
@@ -93,9 +98,6 @@ class HardwareExecutor(LocalExecutor):
                 yield replace(episode, measures=drawn | episode.measures)
             # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
             self._robot.raise_if_faulted()
-
-    def _screened(self, job: Job) -> Episode | None:
-        return self._screen.run(job.proposal, np.random.default_rng(job.seed)) if self._screen else None
 
     def prepare(self) -> None:
         if not self._confirmed:

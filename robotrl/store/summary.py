@@ -117,7 +117,7 @@ class Summary:
     def warnings(self) -> list[str]:
         """What a user should know before running the result."""
         if not self.verdict:
-            return []
+            return [f"The run is unfinished: this is its policy after {self.trials} trials."]
         result, run, found = self.verdict.recommended, self.verdict.long_run, []
         if result.safety_stops:
             found.append(

@@ -50,7 +50,8 @@ class Reinforce(Searcher):
         return [Proposal(self.recommend(), self._noise_std, self.options.smooth_s)] * self.options.batch
 
     def tell(self, episodes: Sequence[Episode]) -> None:
-        if len(episodes) < 2:
+        # A trial that its screening stopped has no steps to learn from.
+        if len(episodes := [episode for episode in episodes if episode.trace]) < 2:
             return
         up = self.direction(*self.critique(episodes))
         up[(self.centre <= 0) & (up < 0) | (self.centre >= 1) & (up > 0)] = 0
