@@ -1,6 +1,7 @@
 """Whether the gaits that default runs hand back can be kept up. Name tables to run only those."""
 
 import math
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import robotrl
 from common import FIVE_SEEDS, Quiet, each, spread, table
 
+SEEDS = FIVE_SEEDS[:3]
 ENGINES = ("pybullet", "mujoco")
 QUADRUPED = {
     "default": {},
@@ -22,7 +24,11 @@ OTHERS = {
     "crawler, `bayes`, m/s": ("crawler", {"search.method": "bayes"}),
     "crawler, `cma-es`, m/s": ("crawler", {"search.method": "cma-es"}),
 }
-TOP_HEAVY = {"simulation.payload_kg": 0.5, "simulation.payload_at_m": [0.0, 0.0, 0.15]}
+TOP_HEAVY = {
+    "simulation.engine": "mujoco",
+    "simulation.payload_kg": 0.5,
+    "simulation.payload_at_m": [0.0, 0.0, 0.15],
+}
 
 
 class Trials(Quiet):
@@ -51,11 +57,17 @@ def figures(run):
     }
 
 
+def learnt(seed, settings, folder):
+    """It is kept for reuse in $RUNS, if that is set."""
+    path = Path(os.environ.get("RUNS", folder)) / f"gait-{settings.get('task.endurance_s')}-{seed}"
+    if path.exists():
+        return robotrl.open_run(path)
+    return robotrl.train("quadruped-gait", path, seed=seed, overrides=settings, report=False)
+
+
 def proven(seed, settings):
     with tempfile.TemporaryDirectory() as folder:
-        run = robotrl.train(
-            "quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False
-        )
+        run = learnt(seed, settings, folder)
         found = figures(run)
         for engine in ENGINES:
             results = tried(run.folder, 100, **{"simulation.engine": engine})
@@ -65,7 +77,7 @@ def proven(seed, settings):
                 [
                     (result.score, result.measures["current_ratio"])
                     for result in tried(
-                        run.folder, 64, **{"simulation.engine": "mujoco", "simulation.substeps": substeps}
+                        run.folder, 40, **{"simulation.engine": "mujoco", "simulation.substeps": substeps}
                     )
                     if result.limit is None
                 ],
@@ -74,25 +86,34 @@ def proven(seed, settings):
             for substeps in (1, 5)
         )
         found["fine_speed"], found["fine_current"] = 100 * (fine / coarse - 1)
-        if not settings:
-            found |= top_heavy(run.folder, seed)
         return found
 
 
-def top_heavy(folder, seed):
-    """Ten trials of `transfer` on a virtual robot with a high load, then what it recommends there."""
-    with robotrl.emulate("quadruped-gait", TOP_HEAVY | {"search.seed": seed}, in_process=True) as robot:
+def transferred(seed):
+    """Ten trials of `transfer` on a virtual robot with a high load. Then both policies are tried there afresh."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        robotrl.emulate("quadruped-gait", overrides=TOP_HEAVY, in_process=True) as robot,
+    ):
         given = {"yes": True, "progress": Quiet(), "config": robot.config}
-        run = robotrl.transfer(folder, robot.port, folder.parent / "robot", trials=10, report=False, **given)
-        falls = [
-            robotrl.evaluate(source, repeats=8, port=robot.port, **given).safety_stops
-            for source in (folder, run.folder)
-        ]
-    return {"falls_before": falls[0], "falls_after": falls[1]}
+        simulated = learnt(seed, {}, folder)
+        run = robotrl.transfer(simulated.folder, robot.port, f"{folder}/robot", trials=10, **given)
+        before, after = (
+            robotrl.evaluate(each.folder, repeats=8, port=robot.port, **given) for each in (simulated, run)
+        )
+    return before.mean, after.mean, before.safety_stops, after.safety_stops
+
+
+def top_heavy():
+    columns = zip(*spread(transferred, [(seed,) for seed in SEEDS]), strict=True)
+    table(
+        ("Zero-shot, m/s", "Recommended, m/s", "Stops in 8, zero-shot", "Stops in 8, recommended"),
+        [map(each, columns, (3, 3, 0, 0))],
+    )
 
 
 def quadruped():
-    runs = {name: spread(proven, [(seed, given) for seed in FIVE_SEEDS]) for name, given in QUADRUPED.items()}
+    runs = {name: spread(proven, [(seed, given) for seed in SEEDS]) for name, given in QUADRUPED.items()}
     rows = (
         ("Start, m/s", "start", 3),
         ("Its current ratio", "start_ratio", 2),
@@ -104,18 +125,13 @@ def quadruped():
         ("The same in MuJoCo", "mujoco", 0),
         ("Change in speed at a fifth of MuJoCo's step, %", "fine_speed", 1),
         ("Change in current, %", "fine_current", 1),
-        ("Stops in 8 on a top-heavy robot", "falls_before", 0),
-        ("The same after `transfer --trials 10`", "falls_after", 0),
     )
     table(
         ("Figure", *runs),
         (
             (
                 title,
-                *(
-                    each((run[key] for run in seeds), digits) if key in seeds[0] else ""
-                    for seeds in runs.values()
-                ),
+                *(each((run[key] for run in seeds), digits) for seeds in runs.values()),
             )
             for title, key, digits in rows
         ),
@@ -133,7 +149,7 @@ def short(config, seed, settings):
 
 def others():
     def row(name):
-        runs = spread(short, [(OTHERS[name][0], seed, OTHERS[name][1]) for seed in FIVE_SEEDS[:3]])
+        runs = spread(short, [(OTHERS[name][0], seed, OTHERS[name][1]) for seed in SEEDS])
         columns = (("start", 3), ("result", 3), ("ratio", 2), ("kept", 0))
         return name, *(each((run[key] for run in runs), digits) for key, digits in columns)
 
@@ -152,7 +168,7 @@ def ten_minutes(seed):
 
 
 def endurance():
-    runs = spread(ten_minutes, [(seed,) for seed in FIVE_SEEDS[:3]])
+    runs = spread(ten_minutes, [(seed,) for seed in SEEDS])
     columns = (("result", 3), ("ratio", 2), ("lasted", 0))
     table(
         ("Endurance", "Result, m/s", "Current ratio", "Shortest of five runs of 600 s, s"),
@@ -161,5 +177,5 @@ def endurance():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("quadruped", "others", "endurance"):
+    for name in sys.argv[1:] or ("quadruped", "top_heavy", "others", "endurance"):
         globals()[name]()

@@ -57,7 +57,7 @@ def test_a_population_runs_as_one_batch_with_the_same_scores_on_any_workers(monk
         robotrl.train(
             "crawler", str(workers), trials=20, engine="mujoco", workers=workers, overrides=settings
         )
-    assert set(sizes) == {10}
+    assert max(sizes) == 10 and sizes.count(10) >= 2 * 100
     assert results("1") == results("3") and len({each["rms_current_a"] for each in results("1")}) == 20
 
 

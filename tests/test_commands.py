@@ -38,9 +38,8 @@ def test_an_afternoon_in_simulation():
         cli("check", "my.yaml", "--set", "limits.max_tilt_deg=020")[0]["config"]["limits"]["max_tilt_deg"]
         == 20
     )
-    run, _ = cli(
-        "train", "my.yaml", "--trials", 45, "--set", "search.verdict_trials=4", "--set", "task.duration_s=4.2"
-    )
+    short = {"search.verdict_trials": 4, "task.duration_s": 4.2, "search.long_run_s": 10}
+    run, _ = cli("train", "my.yaml", "--trials", 45, *flags(short))
     assert (run["trials"], run["unit"], run["verdict"], run["folder"]) == (45, "m/s", "gain", "runs/my-1")
     assert run["result"]["low"] > 2 * run["baseline"]["high"] > 0
     assert json.loads(Path("runs/my-1/policy.json").read_text())["params"] == run["params"]

@@ -22,7 +22,7 @@ def test_compare_gives_each_searchers_interval_over_its_seeds():
     )
     assert found["trials"] == [0, 2, 4, 6, 8, 10] and list(found["searchers"]) == ["q-learning", "random"]
     for row in found["searchers"].values():
-        means = [robotrl.open_run(run["folder"]).verdict.result.mean for run in row["runs"]]
+        means = [robotrl.open_run(run["folder"]).verdict.recommended.mean for run in row["runs"]]
         assert [run["seed"] for run in row["runs"]] == [0, 1, 2] and len(row["curves"]["scores"]) == 6
         assert row["result"]["high"] - row["result"]["mean"] == pytest.approx(
             stats.t.ppf(0.975, 2) * stats.sem(means)

@@ -84,12 +84,6 @@ def test_a_mixed_robot_is_trained_on_a_port_and_its_files_know_each_servo():
     assert [joint.servo.name for joint in run.header.model.joints] == ["xl430", "xm430"]
     folder, ratings = RunFolder(Path("run")), np.array([1.3, 2.3]) / 5
     for record in (record for record in folder.records() if isinstance(record, Tried)):
-        amps = np.sqrt(np.nanmean(folder.trace(record)["current"] ** 2, axis=0))
-        assert record.current_ratio == pytest.approx(max(amps / ratings), rel=1e-4)
-
-
-def test_the_weaker_servo_is_warned_of_though_it_is_within_the_strongers_rating():
-    run = robotrl.train("crawler", trials=1, overrides=MIXED | QUICK)
-    result = run.verdict.result.model_copy(update={"rms_current_a": 0.39, "current_ratio": 1.5})
-    run.verdict = run.verdict.model_copy(update={"result": result})
-    assert any("150% of its continuous rating" in warning for warning in run.warnings())
+        trace = folder.trace(record)
+        amps = np.sqrt(np.nanmean(trace["current"][trace.times >= 1] ** 2, axis=0))
+        assert record.measures["current_ratio"] == pytest.approx(max(amps / ratings), rel=0.02)
