@@ -7,8 +7,9 @@ from hypothesis import settings
 
 from robotrl.experiment import runs
 
-# A job started in the background ignores Ctrl-C, and so would every program that the tests start.
+# A job started in the background ignores Ctrl-C and Ctrl-\, and so would every program that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

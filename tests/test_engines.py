@@ -26,7 +26,8 @@ def test_the_engines_agree_on_a_starting_gait(config, tmp_path):
     bullet, mujoco = (
         trial(experiment("quadruped-gait" if own else config, own | more)) for more in ({}, MUJOCO)
     )
-    assert mujoco.score == pytest.approx(bullet.score, rel=0.25)
+    # The ground covered, since the veering of a quick trot is chaotic.
+    assert mujoco.trace.rewards.sum() == pytest.approx(bullet.trace.rewards.sum(), rel=0.25)
     assert abs(mujoco.trace["position"] - bullet.trace["position"]).mean() < 0.03
     assert abs(mujoco.trace["contact"] - bullet.trace["contact"]).mean() < 0.25
     assert [path.name for path in tmp_path.iterdir()] == ["dog.urdf"]

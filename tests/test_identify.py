@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import robotrl
-from helpers import Script, cli, experiment, virtual
+from helpers import Script, cli, virtual
 from pendulum_rig import disagreement_rad
 from robotrl import InputError
+from robotrl.config.source import Source
 
 
 def test_identify_recovers_hidden_figures_and_writes_a_config_that_uses_them():
@@ -22,7 +23,7 @@ def test_identify_recovers_hidden_figures_and_writes_a_config_that_uses_them():
         assert robot.robot.powered_s < 120
         with pytest.raises(InputError, match="none is overwritten"):
             robotrl.identify(robot.config, robot.port, yes=True)
-    fitted = experiment(found["config"]).config.simulation
+    fitted = Source.open(found["config"]).config().simulation
     assert fitted.delay_s == pytest.approx(0.032, abs=0.005)
     assert fitted.supply_v == pytest.approx(7.0, abs=0.05)
     assert [fitted.joints[name].strength for name in ("shoulder", "elbow")] == pytest.approx(

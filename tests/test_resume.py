@@ -131,7 +131,8 @@ def test_a_robot_fault_ends_the_run_resumably(monkeypatch):
     calls = iter(range(10**6))
 
     def faults(batch):
-        return {1: RobotFault("cable")} if batch.size == 4 and next(calls) == 150 else {}
+        searching = batch._settings.engine == "pybullet"  # the start is paced in MuJoCo
+        return {1: RobotFault("cable")} if searching and next(calls) == 150 else {}
 
     monkeypatch.setattr(SimBatch, "faults", faults)
     with pytest.raises(RobotFault, match="cable"):

@@ -32,10 +32,11 @@ def test_a_lagging_camera_gives_the_same_miss():
     rows = np.column_stack([trace.observations, np.full(len(trace.times), 4 * made.spec.period_s)])
     late = replace(trace, layout=Layout(trace.layout.sizes | {"ball_age": 1}), observations=rows)
     late["ball"][4:] = trace["ball"][:-4]
-    true = made.task.flight(trace).miss_m
-    assert made.task.flight(late).miss_m == pytest.approx(true, abs=1e-6)
+    true, found = made.task.flight(trace), made.task.flight(late)
+    assert (found.miss_m, found.passed_s) == pytest.approx((true.miss_m, true.passed_s), abs=1e-6)
     late["ball_age"][:] = 0
-    assert abs(made.task.flight(late).miss_m - true) > 1e-3
+    found = made.task.flight(late)
+    assert abs(found.miss_m - true.miss_m) > 1e-4 and found.passed_s > true.passed_s + 0.05
 
 
 def test_a_virtual_imu_with_no_noise_is_not_frozen():
