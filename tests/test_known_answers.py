@@ -9,6 +9,7 @@ from helpers import experiment
 from robotrl.learn.apprenticeship import favouring
 from robotrl.learn.values.least_squares import lstd
 from robotrl.policies.values.tabular import Tabular
+from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.tasks.external import ExternalEnv, Step
 
@@ -87,7 +88,7 @@ class Chain(ExternalEnv):
 
     def __init__(self, options):
         super().__init__(
-            options, "chain", [Signal("state", levels=4)], "choice", {"left": (-1, 1), "right": (-1, 1)}
+            options, "chain", [Signal("state", levels=4)], Command.CHOICE, {"left": (-1, 1), "right": (-1, 1)}
         )
 
     def reset(self, rng):
@@ -129,7 +130,7 @@ def test_every_learner_solves_the_chain_and_values_go_on_past_the_step_cap(learn
 
 
 def test_betweenness_finds_the_four_hallways():
-    options = experiment("four-rooms")._files["options"]
+    options = experiment("four-rooms").policy_files["options"]
     assert len(options) == 8
     assert {divmod(option["subgoal"], 13) for option in options} == {(2, 6), (6, 9), (9, 5), (6, 2)}
 
@@ -138,7 +139,7 @@ def test_with_options_every_state_has_a_value_after_two_sweeps():
     made, goal = experiment("four-rooms"), 9 * 13 + 5
     moves, size = exact(made, {}), 13 * 13
     models = [moves.onward.toarray().reshape(size, 4, size)[:, move] for move in range(4)]
-    for option in made._files["options"]:
+    for option in made.policy_files["options"]:
         step = np.zeros((size, size))
         step[option["state"]] = [
             models[move][state] for state, move in zip(option["state"], option["move"], strict=True)

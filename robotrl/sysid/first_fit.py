@@ -14,10 +14,10 @@ from robotrl.robot.spec import RobotModel
 from robotrl.sysid.trial_fit import OF_A_SERVO, OF_THE_ROBOT, Replay, TrialFitter, noiseless
 from robotrl.types import Array
 
-_STRENGTH_ROUNDS = 2
+_STRENGTH_ROUNDS = 4  # friction that grows with load hides part of a weakness from each
 _SMOOTHING_STEPS = 1.5
 _EDGE_STEPS = 5  # which the smoothing distorts
-_LOAD_ERROR = 0.05  # a load that varies by less than this says little of a servo
+_LOAD_ERROR = 0.025  # a load that varies by less than this says little of a servo
 _NEWTON_ROUNDS = 4
 _GENERATIONS, _POPULATION, _AVERAGED = 7, 8, 4
 _READINGS = 50  # how many independent ones a trial is worth, against the prior

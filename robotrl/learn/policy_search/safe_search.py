@@ -34,6 +34,7 @@ class SafeSearch(Searcher):
         super().__init__(problem, options)
         self.tried = np.zeros((0, len(self.centre)))
         self.scores, self.strains, self.stopped = np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool)
+        self._hot = np.zeros(0, dtype=bool)
         self._best = self.centre
 
     @abstractmethod
@@ -54,9 +55,15 @@ class SafeSearch(Searcher):
         self.tried = np.vstack([self.tried, self.points(episodes)])
         self.scores, self.strains = np.append(self.scores, scores(episodes)), np.append(self.strains, strains)
         self.stopped = np.append(self.stopped, [episode.ending is Ending.STOPPED for episode in episodes])
+        ratios = np.array([episode.measures.get("current_ratio", 0.0) for episode in episodes])
+        self._hot = np.append(self._hot, ratios > self.problem.current_ratio)
 
     def recommend(self) -> Array:
-        return self.parameters.from_cube(self._best)
+        """The verdict would reject a point that drew too much current, so the best of the others stands in."""
+        best, sound = self._best, ~same(self.tried, self.tried[self._hot | self.stopped])
+        if same(best[None], self.tried[self._hot]).any() and sound.any():
+            best = self.tried[sound][self.scores[sound].argmax()]
+        return self.parameters.from_cube(best)
 
     def nearest(self) -> tuple[Array, Array, Array, NDArray[np.bool_]]:
         """Copies of the points, scores, strains and stops of the trials nearest to the incumbent."""
