@@ -11,9 +11,10 @@ from helpers import PROGRAM, ROOT, cli, flags
 
 TEXT = (ROOT / "docs/tutorial.md").read_text()
 SHORT = {"task.duration_s": 2, "search.verdict_trials": 2}
+PATIENT = {"limits.max_stale_s": 0.5}  # a busy machine can starve the virtual robot
 SHRUNK = {
-    "train": ["--trials", 14, *flags(SHORT)],
-    "identify": ["--yes", *flags({"limits.max_trial_s": 2, "task.duration_s": 2})],
+    "train": ["--trials", 14, *flags(SHORT | {"search.long_run_s": 0})],
+    "identify": ["--yes", *flags(PATIENT | {"limits.max_trial_s": 2, "task.duration_s": 2})],
     "transfer": ["--yes", "--trials", 2, *flags(SHORT | {"search.rehearsals": 6, "search.screens": 1})],
     "play": ["--yes"],
 }

@@ -192,10 +192,9 @@ def test_mini_cheetah_asks_for_a_servo_then_walks():
     assert "robot.servo" in done["todo"]
     with pytest.raises(InputError, match=r"c.yaml, line \d+: robot.servo: .* Name a servo"):
         robotrl.check("c.yaml")
-    assert (
-        trial(experiment("c.yaml", {"robot.servo": {"stall_torque_nm": 17, "free_speed_rad_s": 40}})).score
-        > 0.1
-    )
+    own = {"robot.servo": {"stall_torque_nm": 17, "free_speed_rad_s": 40}}
+    paced = {"policy.slowness": robotrl.check("c.yaml", own)["config"]["policy"]["slowness"]}
+    assert trial(experiment("c.yaml", own | paced)).score > 0.1
 
 
 def test_a_config_finds_its_urdf_from_anywhere_and_a_run_outlives_the_file(monkeypatch):

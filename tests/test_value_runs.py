@@ -75,8 +75,9 @@ def test_a_broken_run_resumes_to_the_same_weights_with_scales_from_the_data(lear
     whole = robotrl.train("acrobot", "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         robotrl.train("acrobot", "broken", progress=BreakAfter(3), **options)
-    assert robotrl.resume("broken").params == whole.params
-    assert whole.params["x1_scale"] not in (2, whole.params["x3_scale"]) and "x0_scale" not in whole.params
+    assert robotrl.resume("broken").verdict == whole.verdict
+    learnt = dict(zip(whole.params, whole.verdict.params, strict=True))
+    assert learnt["x1_scale"] not in (2, learnt["x3_scale"]) and "x0_scale" not in learnt
 
 
 def test_the_race_recommends_the_best_of_its_entrants():

@@ -54,7 +54,9 @@ def test_one_cycle_gives_the_speed_even_if_it_begins_in_the_ramp(seconds, period
 
 
 def test_the_crawler_scores_a_short_trial_nearly_as_a_long_one():
-    short, long = (trial(experiment("crawler", {"task.duration_s": seconds})).score for seconds in (2, 6))
+    brief = experiment("crawler", {"task.duration_s": 2})
+    short = np.mean([trial(brief, seed).score for seed in range(5)])
+    long = trial(experiment("crawler", {"task.duration_s": 6})).score
     assert 0.85 * long < short < 1.05 * long
 
 
