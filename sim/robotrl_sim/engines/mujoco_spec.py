@@ -19,7 +19,8 @@ from robotrl_sim.scene import Scene
 
 _CONTACT_S = 0.006  # the time constant of contacts and stops; MuJoCo's 20 ms is soft for a small robot
 _GEAR_DAMPING_S = 0.001  # over the stiffness, as in PyBullet at its usual step
-_HARD = (0.99, 0.995, 0.001, 0.5, 2)  # the impedance of contacts and friction, so that nothing creeps
+_HARD = (0.99, 0.995, 0.001, 0.5, 2)  # the impedance of contacts, so that nothing creeps
+_STUCK = (0.9999, 0.9999, 0.001, 0.5, 2)  # and of a joint's friction, which holds a load for minutes
 
 
 def skeleton(model: RobotModel) -> tuple[Any, list[Any]]:
@@ -72,7 +73,11 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
     for geom in spec.geoms:
         geom.solref, geom.solimp = (_CONTACT_S, 1), _HARD
     for joint in spec.joints:
-        joint.solref_limit, joint.solref_friction, joint.solimp_friction = (_CONTACT_S, 1), (2 * dt, 1), _HARD
+        joint.solref_limit, joint.solref_friction, joint.solimp_friction = (
+            (_CONTACT_S, 1),
+            (2 * dt, 1),
+            _STUCK,
+        )
     links = {hinge.name: link for link, hinge in model.body.hinges.items()}
     for name, servo in ((joint.name, joint.servo) for joint in model.joints):
         if servo.geared:
