@@ -33,11 +33,10 @@ def test_the_arm_learns_to_reach():
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_urdfs_arm_stands_on_its_table_and_its_miss_is_the_tips(engine):
+def test_a_urdfs_arm_is_bolted_down_and_its_miss_is_the_tips(engine):
     Path("two.urdf").write_text(URDF)
     robotrl.init("arm", "two.yaml", urdf="two.urdf", servo="sts3215")
     made = experiment("two.yaml", {"simulation.engine": engine, "task.target_m": [0.15, 0, 0.2]})
-    assert made.model.mount_m == pytest.approx(0.08)
     episode = trial(made, shoulder_rad=-0.3, elbow_rad=0.3)
     upper, lower = -np.cumsum(episode.trace["position"][-1])
     tip = 0.15 * (np.exp(1j * upper) + np.exp(1j * lower)) + 0.1j

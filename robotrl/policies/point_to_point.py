@@ -40,15 +40,18 @@ class PointToPoint(OpenLoop):
         return np.tile(home, (len(params), 1)), at
 
     def _clear(self, move: Array) -> Array:
-        """As much of a move as keeps a bolted-down arm off its table."""
+        """As much of a move as keeps a bolted-down arm off the table that its base may stand on."""
         model = self.spec.model
         if model.mount_m is None:
             return move
         frames = model.body.frames(model.named(model.home + _SHARES[:, None] * move))
+        table = min(shape.points()[:, 2].min() for shape in model.body.links[0].shapes)
         touches = np.zeros(len(_SHARES), dtype=bool)
         for link, (turn, shift) in zip(model.body.links[1:], frames[1:], strict=True):
             for shape in link.shapes:
-                heights = model.mount_m + (turn[:, 2] @ shape.points().T).min(axis=1) + shift[:, 2]
+                heights = (turn[:, 2] @ shape.points().T).min(axis=1) + shift[:, 2] - table
+                if heights[0] < -1e-3:  # it hangs, so there is no table
+                    return move
                 # A part that is mounted low need only stay about as high.
                 touches |= heights < min(_CLEARANCE * model.reach_m, heights[0] / 2)
-        return np.asarray(move * (_SHARES[max(touches.argmax() - 1, 0)] if touches.any() else 1.0))
+        return np.asarray(move * (_SHARES[max(int(touches.argmax()) - 1, 0)] if touches.any() else 1.0))

@@ -24,17 +24,12 @@ def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
     model = _loose(section, notes)
     if section.base == "free" and model.mount_m is not None:
         raise InputError(f"{section.model} is built bolted down; remove this", "robot.base")
-    return _bolted(model, notes) if section.base == "fixed" and model.mount_m is None else model
-
-
-def _bolted(model: RobotModel, notes: list[str]) -> RobotModel:
-    """To a table, or to a stand if its limbs hang below its base."""
-    foot = min(shape.points()[:, 2].min() for shape in model.body.links[0].shapes)
-    if model.body.points(model.angles(model.home))[:, 2].min() < foot - 1e-3:
-        notes.append("the base is bolted to a stand, from which no limb reaches the floor")
-        return replace(model, mount_m=round(float(1.1 * model.reach_m - foot), 4))
-    notes.append("the base is bolted to a table, with the file's z up")
-    return replace(model, mount_m=round(float(-foot), 4))
+    if section.base != "fixed" or model.mount_m is not None:
+        return model
+    # A real arm may reach over its table's edge, and no URDF says where that is.
+    notes.append("the base is bolted to a stand, from which no limb reaches the floor")
+    lowest = min(hinge.pivot[2] for hinge in model.body.hinges.values() if hinge.parent == 0)
+    return replace(model, mount_m=round(max(1.25 * model.reach_m - lowest, 0.0), 4))
 
 
 def _loose(section: RobotSection, notes: list[str]) -> RobotModel:
