@@ -14,7 +14,7 @@ FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] /
 
 def fold(paths, held):
     found = robotrl.identify_servo([path for path in paths if path not in held], held)
-    return found, [disagreement_rad(path, found["simulation"]) for path in held]
+    return found, [disagreement_rad(path, found) for path in held]
 
 
 def cell(values):

@@ -14,7 +14,7 @@ from robotrl_sim.one_plant import OnePlant
 from robotrl_sim.solids import solid
 
 
-def swung(log, section):
+def swung(log, section, offset_rad):
     """The angle at each of the log's steps, for a `simulation` section."""
     servo = CATALOGUE[log.motor]
     servo = replace(servo, gain_per_rad=log.firmware_gain * servo.duty_per_gain)
@@ -26,8 +26,9 @@ def swung(log, section):
         "bench", Body((base, arm)), (Joint("pivot", servo, None, 0.0, 0.0),), (), length_m, mount_m=1.0
     )
     quiet = {"start_noise": 0, "sensor_noise": 0, "supply_sag": 0, "supply_v": log.supply_v}
+    quiet["joints"] = {"pivot": {"offset_rad": offset_rad}}
     plant, angles, was = OnePlant(model, SimulationSection(**quiet | section), STEP_S), [], None
-    plant.place(log.positions[:1], np.random.default_rng(0))
+    plant.place(log.positions[:1] + offset_rad, np.random.default_rng(0))
     for goal, powered in zip(log.goals, log.powered, strict=True):
         if powered != was:
             plant.switch(np.array([powered]), np.array([1e9]))
@@ -38,7 +39,11 @@ def swung(log, section):
     return np.array(angles)
 
 
-def disagreement_rad(path, section):
-    log, figures = read_log(path), section["servo"] | {"delay_s": section["delay_s"]}
+def disagreement_rad(path, found):
+    section, offset_rad = found["simulation"], found["offset_rad"]
+    log, figures = (
+        read_log(path),
+        section["servo"] | {"delay_s": section["delay_s"], "offset_rad": offset_rad},
+    )
     fitted = replay([log], {name: np.array([value]) for name, value in figures.items()}, CATALOGUE[log.motor])
-    return float(abs(swung(log, section) - fitted[:, 0, 0]).mean())
+    return float(abs(swung(log, section, offset_rad) - fitted[: len(log.goals), 0, 0]).mean())

@@ -11,6 +11,7 @@ from helpers import Script, cli, virtual
 from pendulum_rig import disagreement_rad
 from robotrl import InputError
 from robotrl.config.source import Source
+from robotrl.sysid.bench_logs import read_log
 
 
 def test_identify_recovers_hidden_figures_and_writes_a_config_that_uses_them():
@@ -48,8 +49,8 @@ def test_a_real_servos_logs_are_replayed_by_the_fit_and_by_pybullet(shared):
     found, _ = cli(
         "identify", *(p for p in paths if p not in held), *(word for p in held for word in ("--test", p))
     )
-    assert found["test_mae_rad"] < 0.045  # one fold; the best published model scores 0.062
-    assert np.mean([disagreement_rad(path, found["simulation"]) for path in held]) < 0.01
+    assert found["test_mae_rad"] < 0.025  # one fold; the best published model scores 0.062
+    assert np.mean([disagreement_rad(path, found) for path in held]) < 0.01
     robotrl.check("crawler", {"robot.servo": "xl330", "simulation": found["simulation"]})
 
 
@@ -78,6 +79,25 @@ def test_a_log_that_cannot_be_fitted_says_why(content, words):
     Path("log.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match=words):
         robotrl.identify_servo(["log.json"])
+
+
+@pytest.mark.parametrize("key", ["arm-mass", "arm_mass"])
+def test_the_arms_own_mass_is_that_of_a_rod(key):
+    Path("log.json").write_text(json.dumps(log(**{key: 0.3})))
+    read = read_log(Path("log.json"))
+    assert (read.weight_kg_m, read.inertia_kg_m2) == pytest.approx((0.065, 0.006))
+
+
+@pytest.mark.parametrize(
+    ("volts", "used"), [([7.3, 6.0, 8.8], 7.3), ([5.1, 4.0, 6.3], 5.0), ([0], 5.0), ([None], 5.0)]
+)
+def test_a_vin_that_most_readings_contradict_is_named_and_not_used(volts, used, monkeypatch):
+    entries = [e | {"input_volts": volts[n % len(volts)]} for n, e in enumerate(log()["entries"])]
+    Path("log.json").write_text(json.dumps(log(entries=entries)))
+    assert read_log(Path("log.json")).supply_v == used
+    monkeypatch.setattr("robotrl.sysid.servo_fit._GENERATIONS", 1)
+    named = ["log.json has a vin of 5 V, but its servo read 7.3 V, which is used"]
+    assert robotrl.identify_servo(["log.json"])["notes"] == named * (used != 5)
 
 
 def test_a_log_cannot_test_its_own_fit():

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import yaml
 
-from robotrl.config.source import Source
+from robotrl.config.source import Source, shipped_configs
 from robotrl.errors import InputError
 from robotrl.experiment.exporting import export_run
 from robotrl.experiment.hardware import Port, connect
-from robotrl.experiment.identification import identify_logs, identify_robot
+from robotrl.experiment.identification import identify_logs, identify_recorded, identify_robot
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.experiment.sim2real import carry_over
 from robotrl.experiment.target import ExecutionTarget
@@ -26,33 +26,55 @@ _TERMINAL = Progress()
 
 def identify(
     config: str | Path,
-    port: Port,
+    port: Port | None = None,
     out: str | Path | None = None,
     *,
+    logs: Sequence[str | Path] = (),
+    test: Sequence[str | Path] = (),
+    calibration: str | Path | None = None,
     yes: bool = False,
     overrides: Overrides = None,
     operator: Operator = _TERMINAL,
 ) -> Json:
-    """Move the robot gently, fit the simulator to it, and write the config again with that fit."""
-    connect(port)
+    """Fit the simulator to the robot, and write the config again with that fit.
+
+    On a port, it moves the robot gently. Or `logs` and `test` name recordings: CSV files, runs on a port, and LeRobot
+    datasets, whose `calibration` file is then needed.
+    """
+    if (port is None) != bool(logs) or (port is not None and (test or calibration)):
+        raise InputError("give either --port, or --log with any --test and --calibration")
+    if port is not None:
+        connect(port)
     source = Source.open(config)
-    path = Path(out) if out else source.file.with_name(f"{source.file.stem}.identified.yaml")
-    experiment = with_a_robot(prepare(source, overrides, on_port=True))
-    if path.exists() or not path.parent.is_dir():
-        raise InputError(f"{path}: name a new file with --out, in a folder that exists; none is overwritten")
-    operator.say(describe_files(read := experiment.files_read()))
+    # A shipped config's folder is not the user's.
+    folder = Path() if source.file in shipped_configs().values() else source.file.parent
+    path = Path(out) if out else folder / f"{source.file.stem}.identified.yaml"
+    plot = path.with_name(f"{path.stem}.svg")
+    experiment = with_a_robot(prepare(source, overrides, on_port=port is not None))
+    for taken in [path, plot] if logs else [path]:
+        if taken.exists() or path == plot or not path.parent.is_dir():
+            raise InputError(
+                f"{taken}: name a new file with --out, in a folder that exists; none is overwritten"
+            )
     with source.blamed():
-        found = identify_robot(experiment, port, Consent(operator, yes))
+        if port is None:
+            fitted, tested = ([Path(log) for log in some] for some in (logs, test))
+            found, picture = identify_recorded(
+                experiment, fitted, tested, Path(calibration) if calibration else None
+            )
+            write_whole(plot, picture)
+            found["plot"] = str(plot)
+        else:
+            operator.say(describe_files(read := experiment.files_read()))
+            found = {"read": read} | identify_robot(experiment, port, Consent(operator, yes))
     data = source.moved_to(path.resolve().parent) | {"simulation": found["simulation"]}
     comment = f"# `simulation` was fitted to the robot, within {found['test_mae_rad']:.4f} rad on held-out motion.\n"
     write_whole(path, (comment + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)).encode())
-    return {"config": str(path), "read": read, **found}
+    return {"config": str(path), **found}
 
 
 def identify_servo(logs: Sequence[str | Path], test: Sequence[str | Path] = ()) -> Json:
     """Fit the servo model to bench logs in BAM's format. `simulation` is a config section that uses the fit."""
-    if not logs:
-        raise InputError("name at least one log to fit")
     return identify_logs(list(map(Path, logs)), list(map(Path, test)))
 
 

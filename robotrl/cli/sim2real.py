@@ -1,6 +1,7 @@
 """The commands that take a policy from simulation to the robot."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -15,31 +16,55 @@ from robotrl.errors import InputError
 
 def identify(
     files: Annotated[
-        list[str], Argument(metavar="CONFIG | LOG...", help="A config with --port, or bench logs.")
+        list[str], Argument(metavar="CONFIG | LOG...", help="A config with --port or --log, or bench logs.")
     ],
     port: MaybePort = None,
+    log: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE...", help="Recordings of the robot: CSV files, runs on a port, LeRobot datasets."
+        ),
+    ] = None,
     test: Annotated[
         list[Path] | None, Option(help="A log to test on, and not to fit. May be repeated.")
     ] = None,
-    out: Annotated[
-        Path | None, Option(help="With --port, the new config. Default: CONFIG.identified.yaml.")
+    calibration: Annotated[
+        Path | None, Option(help="The calibration file of a LeRobot dataset's robot.")
     ] = None,
+    out: Annotated[Path | None, Option(help="The new config. Default: CONFIG.identified.yaml.")] = None,
     yes: Yes = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit the simulator to the robot, or the servo model to bench logs in BAM's format."""
+    """Fit the simulator to the robot or to recordings of it, or the servo model to bench logs in BAM's format."""
     with command(as_json) as output:
         import yaml  # slow to import, and `--help` does not need it
 
-        if (port and (len(files) > 1 or test)) or (
-            not port and (out or settings or files[0].endswith((".yaml", ".yml")))
+        config, *more = files
+        whole = bool(port or log)
+        if (port and more) or (
+            not whole and (out or settings or calibration or config.endswith((".yaml", ".yml")))
         ):
-            raise InputError("write `identify CONFIG --port PORT`, or `identify LOG... [--test LOG]...`")
-        if port:
-            found = robotrl.identify(files[0], port, out, yes=yes, overrides=overrides(settings))
+            raise InputError(
+                "write `identify CONFIG --port PORT`, `identify CONFIG --log FILE... [--test FILE]...` "
+                "or `identify LOG... [--test LOG]...`"
+            )
+        if whole:
+            # An option takes one word, so `--log a b` and `--test a b` both leave b among the arguments.
+            tested = [Path(word) for word in more if _option_before(word) == "--test"]
+            found = robotrl.identify(
+                config,
+                port,
+                out,
+                logs=[*(log or ()), *(word for word in more if Path(word) not in tested)],
+                test=[*(test or ()), *tested],
+                calibration=calibration,
+                yes=yes,
+                overrides=overrides(settings),
+            )
             lines = [
                 f"Error before the fit: {found['unfitted_mae_rad']:.4f} rad",
+                *([f"Measured against predicted: {found['plot']}"] if log else []),
                 f"Next: robotrl train {shlex.quote(found['config'])}, or give that file to `transfer` as --config",
             ]
         else:
@@ -57,8 +82,14 @@ def identify(
             if error is None
             else f"Error on held-out motion: {error:.4f} rad",
             f"Not identified: {', '.join(found['unidentified'])}",
+            *(f"Note: {note}" for note in found.get("notes", ())),
             *lines,
         )
+
+
+def _option_before(word: str) -> str:
+    before = sys.argv[: sys.argv.index(word)] if word in sys.argv else []
+    return next((each.partition("=")[0] for each in reversed(before) if each.startswith("--")), "")
 
 
 def transfer(

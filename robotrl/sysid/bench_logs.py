@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from robotrl.errors import InputError
 from robotrl.files import parse_json, read_limited
@@ -16,6 +16,7 @@ MAX_BYTES = 20_000_000
 MIN_S, MAX_S = 2.0, 120.0
 _MAX_GAP_S = 0.25
 _LEAST_MOTION_RAD = 0.05
+_SAME_SUPPLY = 0.1
 
 
 class _Entry(BaseModel):
@@ -25,6 +26,7 @@ class _Entry(BaseModel):
     position: Annotated[float, Field(ge=-7, le=7)]
     goal_position: Annotated[float, Field(ge=-7, le=7)]
     torque_enable: bool = True
+    input_volts: Annotated[float | None, Field(allow_inf_nan=True)] = None
 
 
 class _File(BaseModel):
@@ -33,7 +35,10 @@ class _File(BaseModel):
     motor: str
     mass: Annotated[float, Field(gt=0, le=50)]
     length: Annotated[float, Field(gt=0, le=2)]
-    arm_mass: Annotated[float, Field(ge=0, le=50)] = 0.0
+    # BAM's recorders write both spellings.
+    arm_mass: Annotated[float, Field(ge=0, le=50, validation_alias=AliasChoices("arm_mass", "arm-mass"))] = (
+        0.0
+    )
     kp: PositiveFloat
     vin: PositiveFloat
     entries: list[Any]  # checked one at a time: an error for each would take gigabytes
@@ -47,10 +52,11 @@ class BenchLog:
     weight_kg_m: float
     inertia_kg_m2: float
     firmware_gain: float
-    supply_v: float  # as set; single readings of it swing by a quarter
+    supply_v: float  # as set, unless most readings say otherwise; single ones swing by a quarter
     goals: Array
     powered: Array
     positions: Array
+    note: str = ""
 
 
 def _parsed(path: Path) -> tuple[_File, Array]:
@@ -59,7 +65,7 @@ def _parsed(path: Path) -> tuple[_File, Array]:
     try:
         log = _File.model_validate(parse_json(read_limited(path, MAX_BYTES).decode("utf-8-sig", "replace")))
         for e in map(_Entry.model_validate, log.entries):
-            rows.append((e.timestamp, e.goal_position, e.torque_enable, e.position))
+            rows.append((e.timestamp, e.goal_position, e.torque_enable, e.position, e.input_volts or 0.0))
     except ValidationError as errors:
         error = errors.errors()[0]
         place = ".".join(map(str, (*("entries", len(rows)) * (log is not None), *error["loc"])))
@@ -86,14 +92,24 @@ def read_log(path: Path) -> BenchLog:
     if np.ptp(np.quantile(rows[:, 3], (0.02, 0.98))) < _LEAST_MOTION_RAD:
         raise InputError(f"{path} is too still to fit: the servo moves by under {_LEAST_MOTION_RAD:g} rad")
     even = np.arange(0, times[-1], STEP_S)
-    goals, powered, positions = (np.interp(even, times, column) for column in rows.T[1:])
+    goals, powered, positions = (np.interp(even, times, column) for column in rows.T[1:4])
+    supply_v, note, readings = log.vin, "", rows[(rows[:, 4] > 0) & (rows[:, 4] < np.inf), 4]
+    if (
+        len(readings) > len(rows) / 2
+        and abs((read_v := float(np.median(readings))) / log.vin - 1) > _SAME_SUPPLY
+    ):
+        supply_v, note = (
+            read_v,
+            f"{path} has a vin of {log.vin:g} V, but its servo read {read_v:.3g} V, which is used",
+        )
     return BenchLog(
         motor=log.motor.lower(),
         weight_kg_m=(log.mass + log.arm_mass / 2) * log.length,
         inertia_kg_m2=(log.mass + log.arm_mass / 3) * log.length**2,
         firmware_gain=log.kp,
-        supply_v=log.vin,
+        supply_v=supply_v,
         goals=goals,
         powered=np.rint(powered),
         positions=positions,
+        note=note,
     )

@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 from robotrl.episode import Episode, Trace
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
-from robotrl.sysid.trial_fit import OF_A_SERVO, OF_THE_ROBOT, Replay, TrialFitter, noiseless
+from robotrl.sysid.gauss_newton import noiseless
+from robotrl.sysid.trial_fit import OF_A_SERVO, OF_THE_ROBOT, Replay, TrialFitter
 from robotrl.types import Array
 
 _STRENGTH_ROUNDS = 4  # friction that grows with load hides part of a weakness from each
@@ -59,7 +60,7 @@ def _response(trace: Trace, times: Array) -> tuple[Array, Array]:
 
 def _whole_robot(fitter: TrialFitter, episode: Episode) -> SimulationSection:
     def cost(point: Array) -> float:
-        residual = fitter.residual([episode], point)[0]
+        residual = fitter.residual([episode], point)
         # The misfit's own size stands for the unknown error of a reading.
         return float((1 + residual @ residual) * (1 + point @ point / _READINGS))
 

@@ -14,6 +14,7 @@ from robotrl_sim.servos import TICK_S, Servos
 
 _POPULATION = 32
 _GENERATIONS = 90
+_OFFSET_RAD = 0.03  # the spread of a horn's error
 _PRIOR_RAD = 0.003  # the error that one prior deviation must save
 
 
@@ -22,7 +23,10 @@ class _Pendulums:
 
     dt = STEP_S
 
-    def __init__(self, weight_kg_m: Array, inertia: Array, armature: Array, angles: Array) -> None:
+    def __init__(
+        self, weight_kg_m: Array, inertia: Array, armature: Array, angles: Array, offset_rad: Array
+    ) -> None:
+        self._offset_rad = offset_rad
         self._weight_nm, self._link, self._momentum = (
             weight_kg_m * GRAVITY_M_S2,
             inertia,
@@ -40,7 +44,7 @@ class _Pendulums:
             pushes[:, step] = push = clip(
                 drive.demand_nm[:, step] - drive.stiffness * angle, least, drive.most_nm
             )
-            gravity, before = self._weight_nm * np.sin(angle), speed
+            gravity, before = self._weight_nm * np.sin(angle + self._offset_rad), speed
             free = (self._momentum * speed + push - gravity) * yielding
             speeds[:, step] = speed = free - clip(free, -grip, grip)
             angle = angle + STEP_S * speed
@@ -63,9 +67,9 @@ def replay(logs: Sequence[BenchLog], figures: Mapping[str, Array], servo: Servo)
         np.tile([np.pad(row, (0, steps + 1 - len(row)), "edge") for row in rows], (count, 1))[..., None]
         for rows in zip(*((log.positions, log.goals, log.powered) for log in logs), strict=True)
     )
-    delay_s = own.pop("delay_s")[:, 0]
+    delay_s, offset_rad = own.pop("delay_s")[:, 0], own.pop("offset_rad", 0 * gain)
     actuators = replace(Actuators.of([servo.given(dict.fromkeys(own, 0.0))], len(gain)), **own)
-    engine = _Pendulums(weight, inertia, actuators.armature_kg_m2, start[:, 0])
+    engine = _Pendulums(weight, inertia, actuators.armature_kg_m2, start[:, 0], offset_rad)
     servos = Servos(engine, actuators, True, 0.0, float(delay_s.max()))
     servos.gain, servos.delay_s, servos.supply_v, servos.volts = (
         gain * servo.duty_per_gain,
@@ -92,33 +96,38 @@ def errors(logs: Sequence[BenchLog], figures: Mapping[str, Array], servo: Servo)
 
 
 def fit(logs: Sequence[BenchLog], servo: Servo) -> dict[str, float]:
-    """The figures at the servo's nominal supply, and the delay."""
+    """The figures at the servo's nominal supply, the delay, and the weight's true angle where the servo reads zero."""
     stall = servo.stall_torque_nm
     # Each figure's first guess, and the spread of its logarithm.
     guesses = {
         "stall_torque_nm": (stall, 0.3),
-        "free_speed_rad_s": (servo.free_speed_rad_s, 0.4),
+        "free_speed_rad_s": (servo.free_speed_rad_s, 0.08),  # a bench log says less of it than a data sheet
         "armature_kg_m2": (servo.armature_kg_m2, 0.6),
         "coulomb_nm": (servo.coulomb_nm / 2, 0.8),
         "viscous_nm_s": (1.5 * servo.viscous_nm_s, 0.8),
-        "motor_friction": (0.15, 0.8),
-        "load_friction": (0.15, 0.8),
+        "motor_friction": (0.15, 0.4),
+        "load_friction": (0.15, 0.4),
         "stiction_nm": (servo.coulomb_nm / 2, 1.0),
-        "motor_stiction": (0.08, 0.8),
-        "load_stiction": (0.08, 0.8),
-        "stiction_rad_s": (0.2, 0.7),
+        "motor_stiction": (0.12, 0.5),
+        "load_stiction": (0.12, 0.5),
+        "stiction_rad_s": (0.7, 0.4),
         "droop": (0.25, 0.7),
         "delay_s": (0.01, 0.5),
     }
     first, spread = np.array(list(guesses.values())).T
 
     def named(points: Array) -> dict[str, Array]:
-        return dict(zip(guesses, (first * np.exp(points * spread)).T, strict=True))
+        figures = dict(zip(guesses, (first * np.exp(points[:, :-1] * spread)).T, strict=True))
+        return figures | {"offset_rad": _OFFSET_RAD * points[:, -1]}
 
     from cmaes import CMA  # slow to import, and no other command needs it here
 
     search = CMA(
-        np.zeros(len(first)), 0.8, np.tile([-5.0, 5.0], (len(first), 1)), seed=0, population_size=_POPULATION
+        np.zeros(len(first) + 1),
+        0.8,
+        np.tile([-5.0, 5.0], (len(first) + 1, 1)),
+        seed=0,
+        population_size=_POPULATION,
     )
     for _ in range(_GENERATIONS):
         points = np.array([search.ask() for _ in range(_POPULATION)])

@@ -1,18 +1,15 @@
-"""Fit a simulator's settings to trials of a robot, by Gauss-Newton steps on the difference of their trajectories.
-
-A joint's servo mostly moves that joint. So one replay, with a figure changed in every servo at once, gives that
-figure's derivative for all of them: a step costs a replay for each kind of figure, not for each joint.
-"""
+"""Fit a simulator's settings to trials of a robot, by the difference of their trajectories and scores."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from robotrl.episode import Ending, Episode, Trace
-from robotrl.robot.sections import SimulatedJoint, SimulationSection
+from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
+from robotrl.sysid.gauss_newton import Fit, Fitter, noiseless
 from robotrl.types import Array
 
 # From settings, to the simulator's episode for each of the robot's.
@@ -30,91 +27,24 @@ OF_THE_ROBOT = {
 # The error that a good simulator still has in a channel, and how many independent readings a second it gives.
 _CHANNELS = {"position": (0.01, 4.0), "tilt": (0.03, 2.0), "ball": (0.02, 2.0)}
 _SCORE_ERROR = 0.07
-_NUDGE = 0.4
-_MOST = 6.0
 
 
-@dataclass(frozen=True)
-class Fit:
-    settings: SimulationSection
-    # For each figure, its spread now over its spread before: near 1, nothing was learnt.
-    doubt: dict[str, Array]
-
-
-class TrialFitter:
+class TrialFitter(Fitter):
     def __init__(
         self, model: RobotModel, base: SimulationSection, figures: Sequence[str], replay: Replay
     ) -> None:
-        self._model, self._base, self._replay = model, base, replay
-        sizes = [len(model.joints) if name in OF_A_SERVO else 1 for name in figures]
-        self._places = {
-            name: slice(end - size, end)
-            for name, size, end in zip(figures, sizes, np.cumsum(sizes), strict=True)
-        }
-        self._size = sum(sizes)
+        super().__init__(model, base, {name: (OF_A_SERVO | OF_THE_ROBOT)[name] for name in figures})
+        self._replay = replay
 
     def fit(self, real: Sequence[Episode], rounds: int) -> Fit:
-        point = np.zeros(self._size)
-        residual, joints = self.residual(real, point)
-        normal = np.eye(self._size)
-        for _ in range(rounds if len(residual) else 0):
-            slopes = np.zeros((len(residual), self._size))
-            for name, place in self._places.items():
-                nudge = np.zeros(self._size)
-                nudge[place] = _NUDGE
-                slope = (self.residual(real, point + nudge)[0] - residual) / _NUDGE
-                owners = joints[:, None] == np.arange(len(self._model.joints)) if name in OF_A_SERVO else 1
-                slopes[:, place] = slope[:, None] * owners
-            normal = slopes.T @ slopes + np.eye(self._size)
-            step = np.clip(np.linalg.solve(normal, -slopes.T @ residual - point), -2, 2)
-            for share in (1.0, 0.4):
-                moved = np.clip(point + share * step, -_MOST, _MOST)
-                after = self.residual(real, moved)[0]
-                if after @ after + moved @ moved < residual @ residual + point @ point:
-                    point, residual = moved, after
-                    break
-            else:
-                break
-        doubt = np.sqrt(np.diag(np.linalg.inv(normal)))
-        return Fit(self.settings(point), {name: doubt[place] for name, place in self._places.items()})
+        return self.solve(partial(self._misfit, real), rounds)
 
-    def settings(self, point: Array) -> SimulationSection:
-        base, model = self._base, self._model
-        # Rounded, a fit comes out the same on another processor.
-        shifts = {
-            name: (np.clip(point[at], -_MOST, _MOST) * (OF_A_SERVO | OF_THE_ROBOT)[name]).round(3)
-            for name, at in self._places.items()
-        }
-        joints = {}
-        for index, joint in enumerate(model.joints):
-            own = base.joints.get(joint.name, SimulatedJoint())
-            now = vars(joint.servo) | base.servo.figures() | own.figures() | {"strength": own.strength}
-            changes = {
-                name: _short(now[name] * math.exp(shifts[name][index]))
-                for name in OF_A_SERVO
-                if name in shifts
-            }
-            joints[joint.name] = own.model_copy(update=changes)
-        whole = {name: float(shifts[name][0]) if name in shifts else 0.0 for name in OF_THE_ROBOT}
-        centre = base.centre_shift_m + model.reach_m * np.array([whole["centre_x"], whole["centre_y"], 0.0])
-        changes = {
-            name: _short(getattr(base, name) * math.exp(whole[name]))
-            for name in ("mass_scale", "floor_friction")
-        }
-        delay_s = _short(max(base.delay_s + whole["delay_s"], 0.0))
-        return base.model_copy(
-            update={
-                **changes,
-                "joints": joints,
-                "delay_s": delay_s,
-                "centre_shift_m": tuple(centre.round(4).tolist()),
-            }
-        )
+    def residual(self, real: Sequence[Episode], point: Array) -> Array:
+        return self._misfit(real, noiseless(self.settings(point)))[0]
 
-    def residual(self, real: Sequence[Episode], point: Array) -> tuple[Array, Array]:
-        """Each difference in units of its expected error, and the joint that it belongs to, or −1."""
+    def _misfit(self, real: Sequence[Episode], settings: SimulationSection) -> tuple[Array, Array]:
         parts, joints = [np.zeros(0)], [np.zeros(0)]
-        for robot, simulated in zip(real, self._replay(noiseless(self.settings(point))), strict=True):
+        for robot, simulated in zip(real, self._replay(settings), strict=True):
             if not robot.trace or len(robot.trace.times) < 2:
                 continue
             for channel, (error, rate) in _CHANNELS.items():
@@ -130,10 +60,6 @@ class TrialFitter:
         return np.concatenate(parts), np.concatenate(joints)
 
 
-def noiseless(settings: SimulationSection) -> SimulationSection:
-    return settings.model_copy(update={"start_noise": 0.0, "sensor_noise": 0.0, "randomise": None})
-
-
 def difference(robot: Trace, simulated: Trace | None, channel: str) -> Array:
     """Step by step. A simulation that ended early stays where it ended."""
     measured = robot.resampled(channel, robot.times)
@@ -141,7 +67,3 @@ def difference(robot: Trace, simulated: Trace | None, channel: str) -> Array:
         return np.ones_like(measured)
     rows = simulated[channel]
     return np.asarray(rows[np.minimum(np.arange(len(measured)), len(rows) - 1)] - measured)
-
-
-def _short(value: float) -> float:
-    return float(f"{value:.4g}")

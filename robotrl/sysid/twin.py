@@ -17,7 +17,8 @@ from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.limits import Limits
 from robotrl.safety.robot import SafeRobot
 from robotrl.sysid.first_fit import first_fit
-from robotrl.sysid.trial_fit import Fit, TrialFitter
+from robotrl.sysid.gauss_newton import Fit
+from robotrl.sysid.trial_fit import TrialFitter
 from robotrl.tasks.base import Task
 from robotrl.types import Json, Rng
 from robotrl_sim.backend import SimBackend
