@@ -89,7 +89,8 @@ def test_a_number_set_in_a_loaded_model_acts_as_a_robot_built_with_it(figure, en
     def swayed(settings):
         quiet = {"engine": engine, "sensor_noise": 0, "start_noise": 0, "delay_s": 0} | settings
         # Where a loaded gear sticks turns on the least difference.
-        short = {"task.duration_s": 2, "limits.max_load": 1, "simulation.servo.gear_friction": 0}
+        quiet |= {"servo.gear_friction": 0, "servo.coulomb_nm": 0.02}
+        short = {"task.duration_s": 2, "limits.max_load": 1}
         made = experiment(
             "quadruped-gait", short | {f"simulation.{key}": value for key, value in quiet.items()}
         )
