@@ -15,7 +15,7 @@ import numpy as np
 
 RELEASE = "6f06adc3ef4b62432cca6cf84928876be4de9f9f"
 ROOT = Path(__file__).parents[1]
-SEEDS = range(1, 6)
+SEEDS = range(1, 4)
 
 
 def searched(config, engine, seed, trials, overrides):
@@ -149,7 +149,7 @@ def rows(old):
     ).T
     yield "`make_vec` of 64 quadrupeds: steps for each CPU second", each(ours, 0)
     yield "Over Gymnasium's vectorised Ant-v5", each(ours / ants, 1)
-    early, late = np.array([measured(ROOT, "step_ms", seed) for seed in SEEDS[:3]]).T
+    early, late = np.array([measured(ROOT, "step_ms", seed) for seed in SEEDS]).T
     yield "A Gymnasium step after two minutes, over one at the start", each(late / early, 2)
 
 

@@ -13,14 +13,15 @@ from common import FIVE_SEEDS, Quiet, each, spread, table
 
 SEEDS = FIVE_SEEDS[:3]
 ENGINES = ("pybullet", "mujoco")
+MUJOCO = {"simulation.engine": "mujoco"}
 QUADRUPED = {
     "default": {},
     "`endurance_s: 30`": {"task.endurance_s": 30},
 }
 OTHERS = {
-    "quadruped, turning left, rad/s": ("quadruped-gait", {"task.name": "turn"}),
-    "turning right, rad/s": ("quadruped-gait", {"task.name": "turn", "task.direction": "right"}),
-    "backward, m/s": ("quadruped-gait", {"task.direction": "backward"}),
+    "quadruped, turning left, rad/s": ("quadruped-gait", MUJOCO | {"task.name": "turn"}),
+    "turning right, rad/s": ("quadruped-gait", MUJOCO | {"task.name": "turn", "task.direction": "right"}),
+    "backward, m/s": ("quadruped-gait", MUJOCO | {"task.direction": "backward"}),
     "crawler, `bayes`, m/s": ("crawler", {"search.method": "bayes"}),
     "crawler, `cma-es`, m/s": ("crawler", {"search.method": "cma-es"}),
 }
@@ -157,7 +158,7 @@ def others():
 
 
 def ten_minutes(seed):
-    settings = {"task.endurance_s": 600, "simulation.engine": "mujoco"}
+    settings = MUJOCO | {"task.endurance_s": 600}
     whole = {"task.duration_s": 600, "limits.max_trial_s": 600, "limits.max_travel_m": 1000}
     with tempfile.TemporaryDirectory() as folder:
         run = robotrl.train(

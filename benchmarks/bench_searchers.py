@@ -9,7 +9,7 @@ SETTINGS = {"simulation.engine": "mujoco"}
 
 
 def row(searcher):
-    runs = spread(trained, [("quadruped-gait", searcher, seed, SETTINGS) for seed in FIVE_SEEDS])
+    runs = spread(trained, [("quadruped-gait", searcher, seed, SETTINGS) for seed in FIVE_SEEDS[:3]])
     return (
         f"`{searcher}`",
         each(run.verdict.recommended.mean for run in runs),
