@@ -33,5 +33,6 @@ search:
   method: q-learning
   trials: 40
   seed: 0
+  verdict_trials: 100  # it starts anywhere, so its scores spread widely
   discount: 0.9
   bonus: 0
