@@ -157,6 +157,9 @@ def summarise(run: RunFolder) -> Summary:
             summary.searched = record.trials >= run.header.config["search"]["trials"]
         elif isinstance(record, Verdict):
             summary.verdict = record
+            if record.rejected:  # what was measured on the way is not the result measured again
+                summary.outdated += [(trials, evaluation) for _, trials, evaluation in evaluated]
+                evaluated.clear()
             if record.params:
                 summary.values = start if record.rejected else np.array(record.params)
         elif isinstance(record, Asked) and record.phase == "eval":
