@@ -85,6 +85,12 @@ def test_a_run_on_a_port_is_replayed_with_its_own_caps_and_fitted():
         robotrl.identify("ball-in-cup", logs=["run"])
 
 
+def test_a_released_run_that_lost_some_trajectories_gives_the_others():
+    run = Path(__file__).parent / "stored/format-1/project/bus/on-port"
+    logs = read_run(run, experiment("crawler", {"robot.servo": "sts3215"}).model)
+    assert len(logs) == len(list(run.glob("trajectories/*.npz"))) > 0
+
+
 def test_a_simulated_run_is_no_recording():
     robotrl.train("arm", "run", trials=2, overrides={"search.verdict_trials": 2, "search.method": "random"})
     with pytest.raises(InputError, match="simulated run"):

@@ -115,7 +115,7 @@ def read_run(path: Path, model: RobotModel) -> list[Recording]:
     )
     recordings = []
     for trial in run.records():
-        if isinstance(trial, Tried) and trial.traced:
+        if isinstance(trial, Tried) and (path / "trajectories" / trial.file_name).exists():
             trace = run.trace(trial)
             if (
                 "position" in trace.layout
