@@ -107,7 +107,8 @@ def test_transfer_finds_a_weak_joint_adapts_and_resumes(simulated, monkeypatch):
     hidden = {"simulation.engine": "mujoco", "simulation.joints.elbow.strength": 0.4}
     operator = Script()
     with virtual(**hidden) as robot:
-        options = {"yes": True, "config": robot.config, "overrides": FEW, "trials": 6}
+        options = {"yes": True, "config": robot.config, "trials": 6}
+        options["overrides"] = FEW | {"search.rehearsals": 60}  # with fewer, a gain is luck
         with pytest.raises(KeyboardInterrupt):
             robotrl.transfer("sim", robot.port, "run", progress=BreakAfter(3), **options)
         before, screened, run_in_twin = results("run"), [], DigitalTwin.run
