@@ -74,14 +74,16 @@ def cycle_us(seed):
     return 1e6 * (time.process_time() - began_s) / len(backend.commands)
 
 
-def vector_rate(name, seed, steps=300):
+def vector_rate(name, seed, size, steps=300):
     """Steps for each CPU second of 64 robots under random actions, their resets included."""
     import gymnasium
 
     import robotrl.gym  # noqa: F401
 
     envs = gymnasium.make_vec(name, num_envs=64)
-    actions = np.random.default_rng(seed).uniform(-1, 1, (steps, *envs.action_space.shape)).astype(np.float32)
+    actions = (
+        np.random.default_rng(seed).uniform(-size, size, (steps, *envs.action_space.shape)).astype(np.float32)
+    )
     envs.reset(seed=seed)
     began_s = time.process_time()
     for action in actions:
@@ -141,14 +143,16 @@ def rows(old):
     now, then = np.array([[measured(tree, "cycle_us", seed) for tree in (ROOT, old)] for seed in SEEDS]).T
     yield "A real robot's cycle without its driver, µs", each(now, 0)
     yield "The same for the release", each(then, 0)
-    ours, ants = np.array(
-        [
-            [measured(ROOT, "vector_rate", name, s) for name in ("robotrl/quadruped-gait-v0", "Ant-v5")]
-            for s in SEEDS
-        ]
-    ).T
-    yield "`make_vec` of 64 quadrupeds: steps for each CPU second", each(ours, 0)
-    yield "Over Gymnasium's vectorised Ant-v5", each(ours / ants, 1)
+    for size in (1.0, 0.1):
+        names = "robotrl/quadruped-gait-v0", "Ant-v5"
+        ours, ants = np.array(
+            [[measured(ROOT, "vector_rate", name, s, size) for name in names] for s in SEEDS]
+        ).T
+        yield (
+            f"`make_vec` of 64 quadrupeds, actions within ±{size:g}: steps for each CPU second",
+            each(ours, 0),
+        )
+        yield "Over Gymnasium's vectorised Ant-v5", each(ours / ants, 1)
     early, late = np.array([measured(ROOT, "step_ms", seed) for seed in SEEDS]).T
     yield "A Gymnasium step after two minutes, over one at the start", each(late / early, 2)
 
