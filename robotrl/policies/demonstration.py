@@ -68,7 +68,7 @@ class Demonstration:
 def read_demonstration(path: Path, model: RobotModel) -> Demonstration:
     try:
         text = read_limited(path, MAX_BYTES).decode("utf-8-sig", "replace")
-        numbered = list(_rows(text, model.names))
+        numbered = list(csv_rows(text, model.names))
     except (InputError, csv.Error) as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}", KEY) from None
     if len(numbered) < 5:
@@ -117,7 +117,7 @@ def _columns(cells: list[str], titles: dict[str, dict[str, float]]) -> dict[str,
     }
 
 
-def _rows(text: str, joints: list[str]) -> Iterator[tuple[int, list[float]]]:
+def csv_rows(text: str, joints: list[str]) -> Iterator[tuple[int, list[float]]]:
     """Each line's number, with its time and angles. The header is the row that names the most of them."""
     lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))
     if len(lines) > MAX_LINES:

@@ -9,7 +9,7 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.files import read_limited
-from robotrl.policies.demonstration import _rows
+from robotrl.policies.demonstration import csv_rows
 from robotrl.robot.backend import Caps
 from robotrl.robot.spec import RobotModel
 from robotrl.safety.limits import LimitsSection
@@ -90,7 +90,7 @@ def read_table(path: Path, model: RobotModel) -> Recording:
         )
     try:
         titles = [f"{name}.{part}" for part in ("goal", "position") for name in titled.values()]
-        rows = np.array([row for _, row in _rows(text, titles)])
+        rows = np.array([row for _, row in csv_rows(text, titles)])
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
     if len(rows) < 2:
