@@ -164,7 +164,7 @@ def ten_minutes(seed):
         run = robotrl.train(
             "quadruped-gait", Path(folder) / "run", seed=seed, overrides=settings, report=False
         )
-        results = tried(run.folder, 5, **whole)
+        results = tried(run.folder, 5, **whole)  # a servo that overheats ends the benchmark
         return figures(run) | {"lasted": min(result.seconds for result in results)}
 
 

@@ -39,8 +39,9 @@ def test_the_endurance_that_is_stated_is_when_the_heat_limit_trips():
 def test_the_ratio_allowed_is_the_rating_or_what_lasts_as_long_as_was_asked():
     model = experiment("quadruped-gait").model
     assert allowed_ratio(model, STOP_C, None) == 1 and endurance_s(model, STOP_C, 1.0) == math.inf
-    assert allowed_ratio(model, STOP_C, 600) == pytest.approx(math.sqrt(40 / 30 / (1 - 1 / math.e)))
-    assert endurance_s(model, STOP_C, allowed_ratio(model, STOP_C, 45)) == pytest.approx(45)
+    assert allowed_ratio(model, STOP_C, 600) == pytest.approx(0.88 * math.sqrt(40 / 30 / (1 - 1 / math.e)))
+    # A robot that draws an eighth more than the mean still lasts.
+    assert 45 < endurance_s(model, STOP_C, 1.125 * allowed_ratio(model, STOP_C, 45)) < 47
     assert allowed_ratio(model, STOP_C - 20, None) == pytest.approx(math.sqrt(20 / 30))
 
 

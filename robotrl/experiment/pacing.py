@@ -13,7 +13,7 @@ from robotrl.experiment.proving import simulated
 from robotrl.policies.base import Controller, Controllers, Policy
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import drive
-from robotrl.safety.heat import allowed_ratio, endurance_s
+from robotrl.safety.heat import MARGIN, allowed_ratio, endurance_s
 from robotrl.safety.limits import Limits
 from robotrl.tasks.base import TaskOptions, Unscored
 from robotrl.tasks.gait import GaitTask
@@ -57,7 +57,9 @@ def pace(
             ("even standing", stands) if stands > allowed else ("even the gentlest starting gait", least)
         )
         # The rating is a little short of what would overheat a servo in the end.
-        endurance = float(f"{max(endurance_s(model, limits.stop_c, max(least / _ROOM, 1.25)), 10):.2g}")
+        endurance = float(
+            f"{max(endurance_s(model, limits.stop_c, max(least / _ROOM / MARGIN, 1.25)), 10):.2g}"
+        )
         allowed, changes = allowed_ratio(model, limits.stop_c, endurance), {"endurance_s": endurance}
         notes.append(
             f"{what} draws {ratio:.2f} times a servo's continuous current, so the search is for a gait that lasts "

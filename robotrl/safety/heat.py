@@ -15,6 +15,7 @@ from robotrl.robot.spec import RobotModel
 from robotrl.types import Array
 
 AIM = 0.95  # a search aims at this share of the ratio allowed, so that fresh trials stay within it
+MARGIN = 0.88  # of the ratio that would just last: one robot draws up to a fifth more than the mean of many
 _STEEPNESS = 4  # speed grows about as the current to the power 1.5, so going beyond the aim never pays
 
 
@@ -47,7 +48,7 @@ def allowed_ratio(model: RobotModel, stop_c: Array, endurance_s: float | None) -
     """The rating itself, or as much more as lasts that long before any servo is at `stop_c`."""
     warmed = 1.0 if endurance_s is None else -np.expm1(-endurance_s / model.figure("heat_time_s"))
     lasting = float(np.sqrt((stop_c - ROOM_C) / (model.figure("heat_rise_c") * warmed)).min())
-    return min(lasting, 1.0) if endurance_s is None else lasting
+    return min(lasting, 1.0) if endurance_s is None else MARGIN * lasting
 
 
 def endurance_s(model: RobotModel, stop_c: Array, ratio: float) -> float:
