@@ -33,7 +33,8 @@ def test_the_endurance_that_is_stated_is_when_the_heat_limit_trips():
         episode = rollout.run(Proposal(made.policy.parameters.start), np.random.default_rng(0))
         lasted_s = 0.02 * rollout.environment(1).recorder.steps(0)
     assert episode.ending is Ending.FAULT and "temperature" in episode.detail
-    assert stated_s < lasted_s < stated_s + 2  # its ramp is cool, and the limit takes 0.3 s to trip
+    # Its ramp is cool and the limit takes 0.3 s to trip, while a reading misses the ripple within a period.
+    assert 0.9 * stated_s < lasted_s < stated_s + 2
 
 
 def test_the_ratio_allowed_is_the_rating_or_what_lasts_as_long_as_was_asked():
