@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from robotrl.options import Options
+from robotrl.robot.terrain import Height, Kick, Pushes, Terrain
 
 _Share = Annotated[float, Field(ge=0, le=0.9)]
 _Offset = Annotated[float, Field(ge=-2, le=2)]
@@ -103,6 +104,14 @@ class Spreads(Options):
     voltage: _Share = 0.05
     delay_s: Annotated[float, Field(ge=0, le=0.5)] = 0.01
     offset_rad: Annotated[float, Field(ge=0, le=0.3)] = 0.02
+    backlash: _Share = 0.0
+    imu_noise: _Share = 0.0
+    gyro_bias_rad_s: Annotated[float, Field(ge=0, le=1)] = 0.0
+    imu_tilt_rad: Annotated[float, Field(ge=0, le=0.3)] = 0.0
+    # These three go from nothing up to so much, on top of `terrain` and `pushes`.
+    roughness_m: Height = 0.0
+    slope_deg: Annotated[float, Field(ge=0, le=30)] = 0.0
+    push_m_s: Kick = 0.0
 
 
 class SimulationSection(Options):
@@ -124,6 +133,9 @@ class SimulationSection(Options):
     centre_shift_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
     payload_kg: Annotated[float, Field(ge=0, le=1000)] = 0.0
     payload_at_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
+    gyro_bias_rad_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    terrain: Terrain | None = None
+    pushes: Pushes | None = None
     randomise: Spreads | None = None
 
     @field_validator("randomise", mode="before")

@@ -9,6 +9,7 @@ from robotrl.robot.backend import Caps
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
+from robotrl.robot.terrain import Ground
 from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 from robotrl_sim.variation import drawn
@@ -52,6 +53,13 @@ class SimBackend:
     def release(self) -> None:
         self._armed = False
         self._plant.switch(ALL, 0.0, 0.0)
+
+    def kick(self, x_m_s: float, y_m_s: float) -> None:
+        self._plant.kick(0, x_m_s, y_m_s)
+
+    @property
+    def ground(self) -> Ground:
+        return self._plant.grounds[0]
 
     def measure(self) -> dict[str, float]:
         return {}

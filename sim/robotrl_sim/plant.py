@@ -8,14 +8,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from robotrl.robot.body import rotation
+from robotrl.robot.body import from_rpy, rotation
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import Ground
 from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.actuator import Actuators
 from robotrl_sim.engines.base import Engine, Placement
 from robotrl_sim.scene import scene_of
+from robotrl_sim.scene.pushes import Kicks
 from robotrl_sim.scene.sensors import body_channels
 from robotrl_sim.servos import TICK_S, Servos
 from robotrl_sim.variation import Variation, as_built, usual
@@ -80,6 +83,8 @@ class Plant:
         self._overlap = np.zeros((robots, 3))
         self._rngs = [np.random.default_rng(0)] * robots
         self._noise, self._draw = np.zeros((robots, _NOISE_ROWS, self.layout.size)), 0
+        self._std, self._bias = np.tile(scene.sensors.std, (robots, 1)), np.zeros((robots, self.layout.size))
+        self.grounds, self._laid_at, self._kicks = [Ground()] * robots, np.zeros((robots, 2)), Kicks(robots)
         self.switch(ALL, 0.0, 0.0)
 
     @property
@@ -105,19 +110,27 @@ class Plant:
         spread, passive = settings.start_noise, len(model.passive)
         noise = np.array([rng.normal(0, spread * _START_JOINT_RAD, len(model.joints)) for rng in rngs])
         angles = np.clip(poses + noise, *model.ranges)
-        heights = self._heights(angles, roll_rad) if model.mount_m is None else np.zeros(len(rows))
         variations = variations or [usual(model, settings)] * len(rows)
-        stall = servos.figures.stall_torque_nm.copy()
-        for row, rng, pose, height, own in zip(rows, rngs, angles, heights, variations, strict=True):
-            roll, yaw = roll_rad / 2, rng.normal(0, spread * _START_HEADING_RAD) / 2 * (model.mount_m is None)
-            turn = np.outer((math.cos(yaw), math.sin(yaw)), (math.cos(roll), math.sin(roll)))
+        free, stall = model.mount_m is None, servos.figures.stall_torque_nm.copy()
+        outlines = self._outlines(angles, roll_rad)
+        for row, rng, pose, outline, own in zip(rows, rngs, angles, outlines, variations, strict=True):
+            yaw = rng.normal(0, spread * _START_HEADING_RAD) * free
             placement = Placement(
                 np.append(pose, rng.normal(0, spread * _START_JOINT_RAD, passive)),
                 rng.normal(0, settings.start_speed_rad_s, len(pose) + passive),
-                np.array([0, 0, height + self._origin[2], *turn[0], *turn[1, ::-1]]),
+                _set_down(outline, roll_rad, yaw, own.ground)
+                if free
+                else np.append(self._origin, (1, 0, 0, 0)),
                 [each.start(model.angles(pose), spread, rng) + self._origin for each in self._scene.objects],
             )
             self._engine.place(row, placement, own)
+            if free:
+                self.grounds[row] = own.ground
+                self._lay(row, placement.base[:3])
+                self._kicks.begin(row, own.pushes, rng)
+                self._std[row], self._bias[row] = self._scene.sensors.errors(
+                    own.imu_noise, own.gyro_bias_rad_s, own.imu_tilt_rad
+                )
             stall[row] = self._figures.stall_torque_nm[row] * own.strength
             servos.supply_v[row], servos.delay_s[row] = own.supply_v, own.delay_s
             self._offsets[row], self._rngs[row] = self._built_offsets + own.offset_rad, rng
@@ -161,6 +174,12 @@ class Plant:
             if self._by_position
             else command + 0 * self._offsets
         )
+        for row, (x_m_s, y_m_s) in self._kicks.due(steps * self.dt):
+            self.kick(row, x_m_s, y_m_s)
+        if uneven := self._scene.uneven:
+            places = self._engine.base()[0]
+            for row in uneven.outrun(places, self._laid_at):
+                self._lay(row, places[row, :3])
         ticks, total = -(-steps // self._tick_steps), 0.0 * target
         for number in range(ticks):
             some = (steps + number) // ticks
@@ -168,6 +187,10 @@ class Plant:
             total = servos.load if ticks == 1 else total + servos.load * (some / steps)
         servos.load = total
         self._next_noise()
+
+    def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
+        """Add this to a free robot's velocity, along the world's axes."""
+        self._engine.kick(row, x_m_s, y_m_s)
 
     def rest(self, duration_s: float) -> None:
         """Let the released servos cool, with nothing moving."""
@@ -208,7 +231,7 @@ class Plant:
         if self._scene.objects:
             parts += [position - self._origin for position in engine.objects()]
         values = np.concatenate(parts, axis=1)
-        values += self._scene.sensors.std * self._noise[:, self._draw]
+        values += self._std * self._noise[:, self._draw] + self._bias
         angles = values[:, : len(tick)]
         np.multiply(np.rint(angles / tick), tick, angles)
         return values
@@ -222,11 +245,24 @@ class Plant:
         for rng, table in () if self._draw else zip(self._rngs, self._noise, strict=True):
             rng.standard_normal(out=table)
 
-    def _heights(self, angles: Array, roll_rad: float) -> Array:
-        """Of the base, for the lowest point to be just clear of the floor."""
-        up, frames = rotation((1, 0, 0), roll_rad)[2], self._model.body.frames(self._model.named(angles))
-        lowest = np.zeros(len(angles)) + math.inf
-        for points, (turn, shift) in zip(self._outline, frames, strict=True):
-            each = ((up @ turn)[..., None, :] * points).sum(axis=-1).min(axis=-1) + (shift * up).sum(axis=-1)
-            np.minimum(lowest, each, out=lowest)
-        return 0.001 - lowest
+    def _lay(self, row: int, place: Array) -> None:
+        if uneven := self._scene.uneven:
+            self._engine.lay(row, self.grounds[row], uneven.laid(self.grounds[row], place))
+            self._laid_at[row] = place[:2]
+
+    def _outlines(self, angles: Array, roll_rad: float) -> Array:
+        """(robots, points, 3), about the base."""
+        frames, each = self._model.body.frames(self._model.named(angles)), np.zeros((len(angles), 1, 1))
+        posed = [
+            points @ turn.swapaxes(-1, -2) + shift[..., None, :] + each
+            for points, (turn, shift) in zip(self._outline, frames, strict=True)
+        ]
+        return np.asarray(np.concatenate(posed, axis=1) @ rotation((1, 0, 0), roll_rad).T)
+
+
+def _set_down(outline: Array, roll_rad: float, yaw_rad: float, ground: Ground) -> Array:
+    """The base's place and quaternion, for its lowest point to be just clear of the ground."""
+    x, y, z = rotation((0, 0, 1), yaw_rad) @ outline.T
+    turn = ground.turn @ from_rpy(roll_rad, 0.0, yaw_rad)
+    place = ground.turn[:, 2] * (0.001 + (ground.heights(x, y) - z).max())
+    return np.append(place, np.roll(Rotation.from_matrix(turn).as_quat(), 1))

@@ -3,6 +3,7 @@
 Limits and policies never see these differences. They are the simulator's stand-in for reality.
 """
 
+import cmath
 import math
 from dataclasses import dataclass, field, replace
 
@@ -10,9 +11,11 @@ import numpy as np
 
 from robotrl.errors import InputError, suggest
 from robotrl.robot.body import Body, Link
-from robotrl.robot.sections import SimulatedJoint, SimulationSection
+from robotrl.robot.sections import SimulatedJoint, SimulationSection, Spreads
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import TILE_M, Ground, Pushes, Terrain
 from robotrl.types import Array, Rng, mat3, vec3
+from robotrl_sim.scene.ground import ROUGHNESS_SHARES
 from robotrl_sim.solids import box_inertia, weld
 
 _PAYLOAD_M = 0.04
@@ -60,6 +63,12 @@ class Variation:
     mass_scale: float = 1.0
     friction: float = 1.0  # of the floor, as a factor
     centre_shift_m: Array = field(default_factory=lambda: np.zeros(3))  # of the trunk
+    backlash: float = 1.0
+    imu_noise: float = 1.0
+    gyro_bias_rad_s: Array | float = 0.0
+    imu_tilt_rad: Array | float = 0.0  # the roll and pitch by which its zero is out
+    ground: Ground = field(default_factory=Ground)
+    pushes: Pushes | None = None
 
     @property
     def nominal(self) -> bool:
@@ -68,7 +77,13 @@ class Variation:
 
 
 def usual(model: RobotModel, settings: SimulationSection) -> Variation:
-    return Variation(settings.supply_v or model.supply_v, settings.delay_s)
+    return Variation(
+        settings.supply_v or model.supply_v,
+        settings.delay_s,
+        gyro_bias_rad_s=settings.gyro_bias_rad_s,
+        ground=Ground(settings.terrain or Terrain()),
+        pushes=settings.pushes,
+    )
 
 
 def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> Variation:
@@ -80,6 +95,9 @@ def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> Variation
     voltage, delay, mass, friction, *centre = rng.uniform(-1, 1, 7).tolist()
     # No robot may be run outside its rating, and none in simulation is. A supply sags under load.
     least_v = min(model.figure("min_v").max() / (1 - settings.supply_sag), base.supply_v)
+    # A generator of their own leaves every other draw as it is without them.
+    own = np.random.default_rng(np.array([voltage, delay]).view(np.uint64))
+    backlash, noise, *imu = own.uniform(-1, 1, 7).tolist()
     return Variation(
         min(max(base.supply_v * (1 + spread.voltage * voltage), least_v), model.figure("max_v").min()),
         max(base.delay_s + spread.delay_s * delay, 0.0),
@@ -88,4 +106,23 @@ def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> Variation
         1 + spread.mass * mass,
         math.exp(math.log1p(spread.friction) * friction),
         spread.centre_m * np.array(centre),
+        1 + spread.backlash * backlash,
+        1 + spread.imu_noise * noise,
+        base.gyro_bias_rad_s + spread.gyro_bias_rad_s * np.array(imu[:3]),
+        spread.imu_tilt_rad * np.array(imu[3:]),
+        *_surroundings(base, spread, own),
     )
+
+
+def _surroundings(base: Variation, spread: Spreads, rng: Rng) -> tuple[Ground, Pushes | None]:
+    terrain, pushes = base.ground.terrain, base.pushes
+    steepness, bearing, kick, x, y = rng.random(5).tolist()
+    rise = terrain.slope_deg + spread.slope_deg * steepness * cmath.exp(1j * math.tau * bearing)
+    roughness_m = (
+        terrain.roughness_m + ROUGHNESS_SHARES[rng.integers(len(ROUGHNESS_SHARES))] * spread.roughness_m
+    )
+    terrain = terrain.model_copy(update={"roughness_m": roughness_m, "slope_deg": abs(rise)})
+    if spread.push_m_s:
+        pushes = pushes or Pushes(speed_m_s=0)
+        pushes = pushes.model_copy(update={"speed_m_s": pushes.speed_m_s + kick * spread.push_m_s})
+    return Ground(terrain, cmath.phase(rise), (TILE_M * x, TILE_M * y)), pushes

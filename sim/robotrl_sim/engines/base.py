@@ -6,9 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.scene import Scene
+from robotrl_sim.scene.ground import Laid
 from robotrl_sim.variation import Variation
 
 GEAR_STIFFNESS = 50.0  # stall torques for each radian of twist beyond the backlash
@@ -49,6 +51,14 @@ class Engine(ABC):
 
     @abstractmethod
     def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]: ...
+
+    @abstractmethod
+    def lay(self, row: int, ground: Ground, laid: Laid) -> None:
+        """Move the terrain's solids. Only for an uneven scene."""
+
+    @abstractmethod
+    def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
+        """Add this to a free base's velocity."""
 
     @abstractmethod
     def base(self) -> tuple[Array, Array]:

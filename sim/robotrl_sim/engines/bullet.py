@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import Ground
 from robotrl.types import GRAVITY_M_S2, Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import MAX_JOINT_SPEED_RAD_S, Engine, Placement
+from robotrl_sim.engines.bullet_ground import BulletGround
 from robotrl_sim.engines.bullet_urdf import write_urdf
 from robotrl_sim.engines.hush import hushed
 from robotrl_sim.engines.rotors import JointState, Rotors, Torques, link_inertia, longest_step_s
 from robotrl_sim.scene import Scene
+from robotrl_sim.scene.ground import Laid
 from robotrl_sim.variation import Variation
 
 with hushed():
@@ -54,6 +57,14 @@ class BulletEngine(Engine):
                 self.blown[row] = True
         return taken[..., 0], taken[..., 1]
 
+    def lay(self, row: int, ground: Ground, laid: Laid) -> None:
+        self._worlds[row].ground.lay(laid)
+
+    def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
+        world = self._worlds[row]
+        (x, y, z), spin = pybullet.getBaseVelocity(world.robot, world.id)
+        pybullet.resetBaseVelocity(world.robot, (x + x_m_s, y + y_m_s, z), spin, world.id)
+
     def base(self) -> tuple[Array, Array]:
         both = np.array([world.base() for world in self._worlds])
         return both[:, :7], both[:, 7:]
@@ -80,8 +91,7 @@ class _World:
         here = {"physicsClientId": client}
         pybullet.setGravity(0, 0, -GRAVITY_M_S2, **here)
         pybullet.setPhysicsEngineParameter(fixedTimeStep=dt, deterministicOverlappingPairs=1, **here)
-        plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, **here)
-        self._floor = pybullet.createMultiBody(0, plane, **here)
+        self.ground = BulletGround(pybullet, client, scene.uneven)
         flags = pybullet.URDF_USE_INERTIA_FROM_FILE | pybullet.URDF_USE_IMPLICIT_CYLINDER
         self.robot = robot = pybullet.loadURDF(
             str(urdf), flags=flags, useFixedBase=model.mount_m is not None, **here
@@ -112,7 +122,7 @@ class _World:
     def place(self, placement: Placement, variation: Variation) -> None:
         robot, client, model = self.robot, self.id, self._model
         here, scale = {"physicsClientId": client}, variation.mass_scale
-        pybullet.changeDynamics(self._floor, -1, lateralFriction=self._friction * variation.friction, **here)
+        self.ground.choose(variation.ground, self._friction * variation.friction)
         for number, link in enumerate(model.body.links):
             if link.hinge or model.mount_m is None:
                 # The share of the armature that a link holds does not grow with its mass.
@@ -127,7 +137,8 @@ class _World:
                 )
         moment = variation.centre_shift_m * model.body.links[0].mass_kg * scale * GRAVITY_M_S2
         self._off_centre = moment.tolist() if model.mount_m is None and moment.any() else []
-        self.rotors.place(*(part[: len(self.driven)] for part in placement[:2]))
+        count = len(self.driven)
+        self.rotors.place(placement.angles[:count], placement.speeds[:count], variation.backlash)
         moving = zip(self.driven + self.passive, zip(*placement[:2], strict=True), strict=True)
         for joint, (angle, speed) in (
             dict.fromkeys(range(len(self._links) - 1), (0, 0)) | dict(moving)
@@ -179,8 +190,8 @@ class _World:
         return *place, w, x, y, z, *pybullet.rotateVector((-x, -y, -z, w), spin)
 
     def contacts(self) -> list[bool]:
-        points = pybullet.getContactPoints(self.robot, self._floor, physicsClientId=self.id)
-        pressed = {point[3] for point in points if point[9] > 0}
+        points = pybullet.getContactPoints(self.robot, physicsClientId=self.id)
+        pressed = {point[3] for point in points if point[9] > 0 and point[2] in self.ground.bodies}
         return [foot in pressed for foot in self._feet]
 
     def _pose(self) -> Any:

@@ -1,15 +1,17 @@
 """Robots in MuJoCo, which steps the whole batch through a tick with no Python in between."""
 
 import numpy as np
-from mujoco import mjtStage, set_mju_user_warning
+from mujoco import mjtStage, mju_mat2Quat, set_mju_user_warning
 from mujoco.batch import Batch
 
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rows, clip
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.mujoco_spec import compiled
 from robotrl_sim.scene import Scene
+from robotrl_sim.scene.ground import Laid, Uneven
 from robotrl_sim.variation import Variation
 
 _LONGEST_STEP_S, _FINE_STEP_S = 0.01, 0.002
@@ -52,7 +54,8 @@ class MujocoEngine(Engine):
         self._damping, self._friction = batch.expand("dof_damping"), batch.expand("dof_frictionloss")
         self._armature, self._rotor = batch.expand("dof_armature"), model.figure("armature_kg_m2")
         self._spring = GEAR_STIFFNESS * model.figure("stall_torque_nm")
-        self._gap, self._twist = model.figure("backlash_rad") / 2, np.zeros_like(self.angles)
+        self._built_gap, self._twist = model.figure("backlash_rad") / 2, np.zeros_like(self.angles)
+        self._gap, self._uneven = self._built_gap + self._twist, scene.uneven
 
     def place(self, row: int, placement: Placement, variation: Variation) -> None:
         batch, made, links = self._batch, self._model, self._links
@@ -64,6 +67,11 @@ class MujocoEngine(Engine):
             batch.expand("geom_friction")[row, self._shapes] = (
                 made.geom_friction[self._shapes] * variation.friction
             )
+        if self._geared and (variation.backlash != 1 or batch.expanded("tendon_lengthspring") is not None):
+            self._gap[row] = gap = variation.backlash * self._built_gap
+            batch.expand("tendon_lengthspring")[row, : len(gap)] = np.outer(gap, (-1, 1))
+        if self._uneven:
+            self._choose_solids(row, variation.ground, self._uneven)
         qpos, count = self._qpos[row], len(self._q)
         qpos[self._all_q], self._qvel[row, self._all_v] = placement.angles, placement.speeds
         if self._free:
@@ -103,6 +111,22 @@ class MujocoEngine(Engine):
             abs(self.speeds).max(axis=1) < MAX_JOINT_SPEED_RAD_S
         )
         return pushes, speeds
+
+    def lay(self, row: int, ground: Ground, laid: Laid) -> None:
+        places, blocks = self._batch.expand("geom_pos")[row], len(laid.blocks)
+        places[1 : 1 + blocks], places[1 + blocks : self._model.body_geomnum[0]] = laid.blocks, laid.patch
+
+    def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
+        self._qvel[row, :2] += x_m_s, y_m_s
+
+    def _choose_solids(self, row: int, ground: Ground, uneven: Uneven) -> None:
+        batch, turn, width_m = self._batch, np.zeros(4), ground.block_width_m
+        bumps = [each == ground.terrain.roughness_m for each in uneven.roughnesses_m]
+        used = [not any(bumps), *[width_m > 0] * uneven.blocks, *bumps]
+        mju_mat2Quat(turn, ground.turn.ravel())
+        batch.expand("geom_quat")[row, : len(used)] = turn
+        batch.expand("geom_conaffinity")[row, : len(used)] = used
+        batch.expand("geom_size")[row, 1 : 1 + uneven.blocks, 0] = width_m / 2
 
     def base(self) -> tuple[Array, Array]:
         return self._qpos[:, :7], self._qvel[:, 3:6]

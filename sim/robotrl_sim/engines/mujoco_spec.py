@@ -13,9 +13,11 @@ from scipy.spatial.transform import Rotation
 from robotrl.robot.body import Shape
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.terrain import PITCH_M, TILE_M, bump_patch
 from robotrl.types import GRAVITY_M_S2, Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
 from robotrl_sim.scene import Scene
+from robotrl_sim.scene.ground import BLOCK_DEPTH_M, Uneven
 
 _CONTACT_S = 0.006  # the time constant of contacts and stops; MuJoCo's 20 ms is soft for a small robot
 _GEAR_DAMPING_S = 0.001  # over the stiffness, as in PyBullet at its usual step
@@ -68,6 +70,8 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
     spec.worldbody.add_geom(
         name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), friction=(0, 0, 0)
     )
+    if scene.uneven:
+        _terrain(spec, scene.uneven)
     for each in scene.objects:
         each.in_mujoco(mujoco, spec, bodies, _origins(model), dt)
     for geom in spec.geoms:
@@ -93,14 +97,28 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
             type=mujoco.mjtSensor.mjSENS_CONTACT,
             objtype=mujoco.mjtObj.mjOBJ_BODY,
             objname=str(foot),
-            reftype=mujoco.mjtObj.mjOBJ_GEOM,
-            refname="floor",
+            reftype=mujoco.mjtObj.mjOBJ_BODY,
+            refname="world",
             intprm=(1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1),
         )
     made = spec.compile()
     # Or MuJoCo would take it that a centre of mass stays where it was compiled.
     made.body_sameframe[1], made.geom_sameframe[made.geom_bodyid == 1] = 0, 0
+    if scene.uneven:
+        made.geom_sameframe[made.geom_bodyid == 0] = 0
     return made
+
+
+def _terrain(spec: Any, uneven: Uneven) -> None:
+    """After the floor come the blocks, then the bumps. Each robot has those switched on that its ground needs."""
+    half_m, kinds, off = uneven.tiles * TILE_M / 2, mujoco.mjtGeom, {"contype": 0, "friction": (0, 0, 0)}
+    for _ in range(uneven.blocks):
+        spec.worldbody.add_geom(type=kinds.mjGEOM_BOX, size=(PITCH_M / 2, half_m, BLOCK_DEPTH_M / 2), **off)
+    heights = bump_patch(uneven.tiles)
+    for number, roughness_m in enumerate(uneven.roughnesses_m):
+        size, count = (half_m, half_m, roughness_m, 0.1), len(heights)
+        spec.add_hfield(name=str(number), size=size, nrow=count, ncol=count, userdata=heights.ravel())
+        spec.worldbody.add_geom(type=kinds.mjGEOM_HFIELD, hfieldname=str(number), **off)
 
 
 def _origins(model: RobotModel) -> list[Array]:

@@ -76,7 +76,7 @@ class Rotors:
 
     def __init__(self, model: RobotModel, dt: float) -> None:
         self._dt, self._geared = dt, model.figure("geared").all()
-        self._gears = list(
+        self._built = list(
             zip(
                 (GEAR_STIFFNESS * model.figure("stall_torque_nm")).tolist(),
                 (model.figure("backlash_rad") / 2).tolist(),
@@ -85,7 +85,8 @@ class Rotors:
             )
         )
 
-    def place(self, angles: Array, speeds: Array) -> None:
+    def place(self, angles: Array, speeds: Array, backlash: float) -> None:
+        self._gears = [(spring, backlash * gap, momentum) for spring, gap, momentum in self._built]
         self._rotors: list[list[float]] = np.column_stack([angles, speeds]).tolist()
 
     def torques(self, drive: list[list[float]], taken: list[float]) -> Torques:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
 from robotrl_sim.scene.ball import Ball
+from robotrl_sim.scene.ground import Uneven
 from robotrl_sim.scene.sensors import Sensors
 
 
@@ -13,8 +14,9 @@ class Scene:
     floor_friction: float  # multiplies each surface's own
     objects: tuple[Ball, ...]
     sensors: Sensors
+    uneven: Uneven | None = None  # None: a level floor
 
 
 def scene_of(model: RobotModel, settings: SimulationSection) -> Scene:
     objects = (Ball(model, model.toy, settings.ball_noise_m),) if model.toy else ()
-    return Scene(settings.floor_friction, objects, Sensors(model, settings))
+    return Scene(settings.floor_friction, objects, Sensors(model, settings), Uneven.of(model, settings))

@@ -44,6 +44,18 @@ class Sensors:
         each = [stds[channel.removeprefix("passive_")] for channel in layout.sizes]
         self.std: Array = settings.sensor_noise * np.repeat(each, list(layout.sizes.values()))
 
+    def errors(
+        self, imu_noise: float, gyro_rad_s: Array | float, tilt_rad: Array | float
+    ) -> tuple[Array, Array]:
+        """One free robot's standard deviations and biases, channel by channel."""
+        std, bias, slices = self.std.copy(), 0 * self.std, self.layout.slices
+        for channel in ("tilt", "gyro", "gravity"):
+            std[slices[channel]] *= imu_noise
+        bias[slices["gyro"]], bias[slices["tilt"]] = gyro_rad_s, tilt_rad
+        roll, pitch = bias[slices["tilt"]]
+        bias[slices["gravity"]] = pitch, -roll, 0.0
+        return std, bias
+
 
 def body_channels(base: Array, spin: Array) -> list[Array]:
     """From the bases' places, quaternions and angular velocities, to their channels in the layout's order."""
