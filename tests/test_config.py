@@ -68,7 +68,7 @@ def test_a_senseless_limit_is_refused_with_its_line(value):
         ("model: quadruped", "urdf: ~robot.urdf", "~robot.urdf: No such file"),
         ("duration_s: 4", "duration_s: 400", "limits.max_trial_s"),
         ("duration_s: 4", "duration_s: 1", "line 2: task.duration_s"),
-        ("sts3215", "sts3251", "line 1: robot.servo: no such servo; did you mean sts3215?"),
+        ("sts3215", "sst3215", "line 1: robot.servo: no such servo; did you mean sts3215?"),
         (
             "sts3215",
             "{stall_torque: 2}",

@@ -87,3 +87,11 @@ def test_a_mixed_robot_is_trained_on_a_port_and_its_files_know_each_servo():
         trace = folder.trace(record)
         amps = np.sqrt(np.nanmean(trace["current"][trace.times >= 1] ** 2, axis=0))
         assert record.measures["current_ratio"] == pytest.approx(max(amps / ratings), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("usual", "elbow"), [("sts3215-12v", "sts3250"), ("sg90", "20 kg·cm, 0.16 s/60°, 6 V")]
+)
+def test_other_servos_share_a_bus(usual, elbow):
+    with virtual(usual, **{"robot.servos": {"elbow": elbow}}) as robot, connected(robot) as rollout:
+        assert start_trial(rollout).ending == "finished"

@@ -36,7 +36,7 @@ def init(
     file: Annotated[Path, Argument(metavar="FILE", help="The config file to write.")],
     urdf: Annotated[Path | None, Option(help="Your own robot, in place of the shipped one.")] = None,
     servo: Annotated[
-        str | None, Option(help="A servo's name, or '{stall_torque_nm: 17, free_speed_rad_s: 40}'.")
+        str | None, Option(help="A servo's name, or its listing: '20 kg·cm, 0.16 s/60°, 6.8 V'.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -46,6 +46,8 @@ def wiring(settings: HardwareSection, model: RobotModel) -> tuple[type[Servos], 
     if not (bus := model.bus):
         on = {j.servo.bus: f"{j.name} ({j.servo.name}) is on {j.servo.bus}" for j in reversed(model.joints)}
         raise InputError(f"one port carries one bus, but {' and '.join(sorted(on.values()))}", "robot.servos")
+    if bus not in BUSES:
+        raise InputError(f"there is no driver for the {bus} bus", "robot.servo")
     driver = BUSES[bus].driver
     if model.command not in driver.COMMANDS:
         raise InputError("only Dynamixel servos can be driven by effort; name one", "robot.servo")
@@ -121,7 +123,7 @@ class Hardware:
 def sensed_channels(config: Config, model: RobotModel) -> set[str]:
     """What the real robot measures: by its servos, and by the config's sensors or else a virtual robot's."""
     bus, folder = model.bus, config.folder
-    channels = set(BUSES[bus].driver.CHANNELS if bus else JOINT_CHANNELS)
+    channels = set(BUSES[bus].driver.CHANNELS if bus in BUSES else JOINT_CHANNELS)
     for index, entry in enumerate(config.hardware.sensors):
         channels |= _sensor(entry, model, folder, f"hardware.sensors.{index}").channels.keys()
     return channels if config.hardware.sensors else channels | _VIRTUAL_CHANNELS

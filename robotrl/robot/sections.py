@@ -1,5 +1,7 @@
 """The config sections that backends read. docs/config.md describes each key."""
 
+import math
+import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +17,7 @@ from pydantic import (
 )
 
 from robotrl.options import Options
+from robotrl.robot.servo import KG_CM, LISTED
 from robotrl.robot.terrain import Height, Kick, Pushes, Terrain
 
 _Share = Annotated[float, Field(ge=0, le=0.9)]
@@ -47,15 +50,56 @@ class ServoFigures(Options):
         return self.model_dump(include=set(ServoFigures.model_fields), exclude_none=True)
 
 
+# The unit that follows each of a listing's figures.
+_LISTING = {"kg_cm": r"kg", "s_per_60": r"s(?:ec\w*)?\b", "volts": r"v(?:olts?|dc)?\b"}
+
+
 class ServoSection(ServoFigures):
-    """A catalogued servo, with any figure replaced; or just a strength and a speed."""
+    """A catalogued servo, with any figure replaced; a hobby servo by its listing; or just a strength and a speed."""
 
     name: str | None = None
+    kg_cm: Annotated[float, Field(ge=0.05, le=1000)] | None = None
+    s_per_60: Annotated[float, Field(ge=0.02, le=3)] | None = None
+    volts: Annotated[float, Field(ge=3, le=50)] | None = None
+
+    def figures(self) -> dict[str, float]:
+        if not (self.kg_cm and self.s_per_60 and self.volts):
+            return super().figures()
+        speed = math.radians(60) / self.s_per_60
+        listed = {"stall_torque_nm": self.kg_cm * KG_CM, "free_speed_rad_s": speed, "nominal_v": self.volts}
+        return listed | super().figures()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_listing(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        missing = [key for key in _LISTING if value.get(key) is None]
+        if len(missing) == len(_LISTING) and value.get("name") != LISTED:
+            return value
+        if missing:
+            raise ValueError(f"a listing has {', '.join(_LISTING)}; add {' and '.join(missing)}")
+        return value | {"name": value.get("name") or LISTED}
+
+
+def _listing(text: str) -> dict[str, float]:
+    """The figures in such text as `20 kg·cm, 0.16 s/60°, 6.8 V`."""
+    figures = {}
+    for key, unit in _LISTING.items():
+        number = r"(?:\d{1,4}(?:[.,]\d{1,4})?|\.\d{1,4})"
+        found = set(re.findall(rf"(?<![\w.])((?:{number} ?[-–~/] ?)?{number}) ?{unit}", text, re.IGNORECASE))
+        if len(found) > 1 or any(re.search("[-–~/]", each) for each in found):
+            raise ValueError(f"this gives more than one {key}; keep the figures for your supply's voltage")
+        if found:
+            figures[key] = float(found.pop().replace(",", "."))
+    return figures
 
 
 def _one_form(value: Any) -> Any:
     # Choosing the form here keeps the union's other half out of error messages.
-    return value if isinstance(value, str) else ServoSection.model_validate(value)
+    if isinstance(value, str) and not re.search(r"\d ?kg", value, re.IGNORECASE):
+        return value
+    return ServoSection.model_validate(_listing(value) if isinstance(value, str) else value)
 
 
 _ServoChoice = Annotated[str | ServoSection, BeforeValidator(_one_form)]

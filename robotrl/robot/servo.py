@@ -9,8 +9,10 @@ import numpy as np
 from robotrl.types import Array
 
 Basis = Literal["identified", "data sheet", "estimated", "given"]
-Bus = Literal["feetech", "dynamixel", "pwm"]
+Bus = Literal["feetech", "scs", "dynamixel", "dynamixel1", "hiwonder", "pwm"]
 ROOM_C = 25.0
+KG_CM = 0.0980665  # in N·m
+LISTED = "listed"  # the name of a hobby servo that is known by its listing alone
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,9 @@ class Servo:
         """Like `given`, for a servo of another size: what is not given follows its torque and speed."""
         torque = figures.get("stall_torque_nm", self.stall_torque_nm) / self.stall_torque_nm
         speed = figures.get("free_speed_rad_s", self.free_speed_rad_s) / self.free_speed_rad_s
+        amps = torque * speed * self.nominal_v / figures.get("nominal_v", self.nominal_v)
         # A bus servo's load is read from its current, so a higher rating would loosen that limit.
-        power = torque * speed if self.hobby else min(torque * speed, 1.0)
+        power = amps if self.hobby else min(amps, 1.0)
         # As in the estimates of `describe_servo`.
         factors = {
             "stall_current_a": power,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from robotrl.errors import InputError, suggest
-from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.catalogue import CATALOGUE, find_servo
 from robotrl.robot.sections import RobotSection, ServoSection
 from robotrl.robot.servo import Servo, describe_servo
 from robotrl.robot.spec import RobotModel
@@ -102,6 +102,6 @@ def _imported(section: RobotSection, urdf: Path, notes: list[str]) -> RobotModel
 
 def _catalogued(choice: ServoSection, key: str, default: str = "") -> Servo:
     name = choice.name or default
-    if name.lower() not in CATALOGUE:
+    if not (servo := find_servo(name, choice.figures())):
         raise InputError(f"no such servo; {suggest(name, CATALOGUE)}", key)
-    return CATALOGUE[name.lower()].resized(choice.figures())
+    return servo

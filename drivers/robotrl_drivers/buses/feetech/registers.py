@@ -101,7 +101,7 @@ FEETECH = Family(
         "acceleration_factor": Register(86),
     },
     bauds={1_000_000: 0, 500_000: 1, 115_200: 4, 57_600: 6, 250_000: 2, 128_000: 3, 76_800: 5, 38_400: 7},
-    models={777: Model("sts3215")},
+    models={777: Model("sts3215"), 2825: Model("sts3250"), 521: Model("sts3032")},
     faults={0x01: "voltage", 0x02: "encoder", 0x04: "overheating", 0x08: "overcurrent", 0x20: "overload"},
     blocks=tuple((40, size) for size in range(31, 36)),
     frame=("offset",),
