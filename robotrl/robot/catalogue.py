@@ -48,8 +48,10 @@ def _potted(name: str, bus: Bus, known: dict[Basis, dict[str, float]]) -> Servo:
     plain = describe_servo(name, bus, known)
     own = {"backlash_rad": math.radians(1.0), "step_rad": math.pi / 2000}
     own |= _micro(plain.stall_current_a) if plain.stall_torque_nm <= _MICRO_NM else {}
-    rest = {basis: group for basis, group in known.items() if basis != "estimated"}
-    return describe_servo(name, bus, {"estimated": own | known.get("estimated", {}), **rest})
+    groups: dict[Basis, dict[str, float]] = {"estimated": own}  # first, so that what is known overrules it
+    for basis, group in known.items():
+        groups[basis] = groups.get(basis, {}) | group
+    return describe_servo(name, bus, groups)
 
 
 def _quoted(name: str, bus: Bus, sheet: dict[str, float]) -> Servo:
