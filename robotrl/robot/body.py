@@ -66,6 +66,15 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Mimic:
+    """A hinge's angle is `ratio` times its leader's, plus `offset`. The leader mimics none."""
+
+    leader: str
+    ratio: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
 class Hinge:
     name: str
     parent: int
@@ -74,6 +83,7 @@ class Hinge:
     range_rad: tuple[float, float] | None  # None: it turns without end
     friction_nm: float = 0.0  # for a hinge with no servo
     slides: bool = False  # along its axis. Then read m for rad, and N for N·m
+    mimic: Mimic | None = None
 
 
 @dataclass(frozen=True)
@@ -100,12 +110,26 @@ class Body:
         """Each link's hinge, by the link's index."""
         return {index: link.hinge for index, link in enumerate(self.links) if link.hinge}
 
+    def index(self, hinge: str) -> int:
+        """Of the link that a hinge moves."""
+        return next(index for index, own in self.hinges.items() if own.name == hinge)
+
+    def carried(self, index: int) -> list[int]:
+        """A link, and all that hang from it."""
+        carried = [index]
+        for other, hinge in self.hinges.items():
+            if hinge.parent in carried:
+                carried.append(other)
+        return carried
+
     def frames(self, angles: dict[str, float] | dict[str, Array]) -> list[tuple[Array, Array]]:
-        """For each link (R, t), so that its point p is at R·p + t. Hinges not named stay at zero."""
+        """For each link (R, t), so that its point p is at R·p + t. Leaders not named stay at zero."""
         frames = [(np.eye(3), np.zeros(3))]
         for hinge in self.hinges.values():
             turn, shift = frames[hinge.parent]
             angle = angles.get(hinge.name, 0.0)
+            if mimic := hinge.mimic:
+                angle = mimic.ratio * angles.get(mimic.leader, 0.0) + mimic.offset
             if hinge.slides:
                 frames.append((turn, shift + np.asarray(angle)[..., None] * (turn @ hinge.axis)))
             else:
@@ -115,13 +139,9 @@ class Body:
 
     def carried_inertia(self, name: str) -> float:
         """The inertia of all that a hinge moves, about its axis, with every joint at zero."""
-        carried: list[int] = []
-        for index, hinge in self.hinges.items():
-            if hinge.name == name or hinge.parent in carried:
-                carried.append(index)
-        total = 0.0
+        carried, total = self.carried(self.index(name)), 0.0
+        hinge = self.hinges[carried[0]]
         for link in (self.links[index] for index in carried):
-            hinge = self.hinges[carried[0]]
             arm = np.cross(hinge.axis, np.subtract(link.com, hinge.pivot))
             turning = link.mass_kg * arm @ arm + np.array(hinge.axis) @ link.inertia @ hinge.axis
             total += link.mass_kg if hinge.slides else float(turning)

@@ -10,6 +10,7 @@ import numpy as np
 from robotrl.robot.ball_and_cup import BallAndCup
 from robotrl.robot.body import Body
 from robotrl.robot.command import Command
+from robotrl.robot.linkage import Linkage
 from robotrl.robot.observation import ObservationSpec
 from robotrl.robot.servo import Bus, Servo
 from robotrl.robot.state import Layout
@@ -20,13 +21,18 @@ ServoOf = Callable[[str], Servo]  # from a joint's name
 
 @dataclass(frozen=True)
 class Joint:
-    """A hinge of the body that a servo drives."""
+    """A servo, and the hinge that it drives. Its angles are the servo's, as are all commands and readings."""
 
     name: str
     servo: Servo
     range_rad: tuple[float, float] | None  # None: it turns without end
     home_rad: float  # the working pose, such as standing
     rest_rad: float  # the pose from which releasing the servos drops nothing
+    linkage: Linkage | None = None  # None: it turns the hinge of its own name directly
+
+    @property
+    def hinge(self) -> str:
+        return self.linkage.hinge if self.linkage else self.name
 
 
 @dataclass(frozen=True)
@@ -84,10 +90,14 @@ class RobotModel:
     @cached_property
     def inertia(self) -> Array:
         """What each servo must speed up, its own rotor included, in kg·m²."""
-        return self.figure("armature_kg_m2") + [self.body.carried_inertia(name) for name in self.names]
+        ratios = self.ratios(np.array([self._home_angles[name] for name in self.driven])).diagonal()
+        carried = [self.body.carried_inertia(name) for name in self.driven]
+        return np.asarray(self.figure("armature_kg_m2") + carried / ratios**2)
 
     def slides(self, name: str) -> bool:
-        return any(hinge.slides and hinge.name == name for hinge in self.body.hinges.values())
+        """Whether a joint's own position is a length. A servo that drives a slide through a linkage turns."""
+        linked = any(joint.linkage for joint in self.joints if joint.name == name)
+        return not linked and any(hinge.slides and hinge.name == name for hinge in self.body.hinges.values())
 
     def unit(self, name: str) -> str:
         """Of a joint's position."""
@@ -98,11 +108,55 @@ class RobotModel:
         return np.array([getattr(joint.servo, name) for joint in self.joints], dtype=float)
 
     def angles(self, pose: Array) -> dict[str, float]:
-        return dict(zip(self.names, pose.tolist(), strict=True))
+        """The hinges' angles in one pose of the servos."""
+        return {name: float(angle) for name, angle in self.hinge_angles(pose).items()}
 
     def named(self, poses: Array) -> dict[str, Array]:
-        """Each joint's angles in many poses."""
-        return dict(zip(self.names, poses.T, strict=True))
+        return self.hinge_angles(poses)
+
+    def hinge_angles(self, poses: Array) -> dict[str, Array]:
+        """From servo angles (…, joints) to each driven hinge's (…), in the joints' order, then each mimic's."""
+        angles = {joint.hinge: poses[..., column] for column, joint in enumerate(self.joints)}
+        for _, linkage in self.linkages:
+            angles[linkage.hinge] = linkage.to_hinge(
+                angles[linkage.hinge], angles.get(linkage.above or "", 0.0)
+            )
+        for hinge in self.body.hinges.values():
+            if mimic := hinge.mimic:
+                angles[hinge.name] = mimic.ratio * angles[mimic.leader] + mimic.offset
+        return angles
+
+    def servo_angles(self, hinge_angles: Mapping[str, Array | float]) -> Array:
+        """The inverse of `hinge_angles`. A hinge that is not named stays as it is at home."""
+        angles = {**self._home_angles, **hinge_angles}
+        poses = np.stack(np.broadcast_arrays(*(angles[j.hinge] for j in self.joints)), axis=-1, dtype=float)
+        for column, linkage in self.linkages:
+            poses[..., column] = linkage.to_servo(poses[..., column], angles.get(linkage.above or "", 0.0))
+        return poses
+
+    def ratios(self, hinges: Array) -> Array:
+        """At the driven hinges' angles (…, joints): each servo's speed for each hinge's, (…, servos, hinges)."""
+        ratios = np.tile(np.eye(len(self.joints)), (*hinges.shape[:-1], 1, 1))
+        for column, linkage in self.linkages:
+            ratios[..., column, column] = linkage.ratio(hinges[..., column])
+            if linkage.above:
+                ratios[..., column, self.driven.index(linkage.above)] = linkage.coupling
+        return ratios
+
+    @cached_property
+    def driven(self) -> list[str]:
+        """The hinge that each servo drives."""
+        return [joint.hinge for joint in self.joints]
+
+    @cached_property
+    def linkages(self) -> list[tuple[int, Linkage]]:
+        """Each with its joint's index, from the base outwards."""
+        found = [(column, joint.linkage) for column, joint in enumerate(self.joints) if joint.linkage]
+        return sorted(found, key=lambda pair: self.body.index(pair[1].hinge))
+
+    @cached_property
+    def _home_angles(self) -> dict[str, float]:
+        return self.angles(self.home)
 
 
 @dataclass(frozen=True)
