@@ -24,6 +24,7 @@ _VIRTUAL_CHANNELS = {
     "voltage",
     "tilt",
     "gravity",
+    "gyro",
     "location",
     "heading",
     "ball",

@@ -117,12 +117,19 @@ def _columns(cells: list[str], titles: dict[str, dict[str, float]]) -> dict[str,
     }
 
 
-def csv_rows(text: str, joints: list[str]) -> Iterator[tuple[int, list[float]]]:
-    """Each line's number, with its time and angles. The header is the row that names the most of them."""
+def csv_rows(
+    text: str, joints: list[str], units: dict[str, dict[str, float]] | None = None
+) -> Iterator[tuple[int, list[float]]]:
+    """Each line's number, with its time and angles. The header is the row that names the most of them.
+
+    `units` are for columns that hold no angle: what may follow each name, and its factor.
+    """
     lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))
     if len(lines) > MAX_LINES:
         raise InputError(f"there are over {MAX_LINES} lines; keep fewer rows")
-    kinds = {"time": (_TIME_NAMES, _TIME_UNITS)} | {name: ((name,), _ANGLE_UNITS) for name in joints}
+    kinds = {"time": (_TIME_NAMES, _TIME_UNITS)} | {
+        name: ((name,), (units or {}).get(name, _ANGLE_UNITS)) for name in joints
+    }
     titles = {
         kind: {_plain(name + unit): factor for name in names for unit, factor in units.items()}
         for kind, (names, units) in kinds.items()

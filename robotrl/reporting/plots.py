@@ -75,7 +75,12 @@ def footfalls(model: RobotModel, traces: dict[str, Trace]) -> bytes:
     for axes, (label, trace) in zip(panels, traces.items(), strict=True):
         for row, down in enumerate(trace["contact"].T):
             axes.fill_between(
-                trace.times, -row - 0.35 * down, -row + 0.35 * down, step="mid", color=SIDES[label], lw=0
+                trace.times,
+                -row - 0.35 * down,
+                -row + 0.35 * down,
+                step="mid",
+                color=SIDES.get(label, BLUE),
+                lw=0,
             )
         axes.set_yticks(-np.arange(len(names)), names)
         axes.set(title=label, xlabel="time, s")

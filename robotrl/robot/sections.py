@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from robotrl.options import Options
+from robotrl.robot.battery import Battery
 from robotrl.robot.servo import KG_CM, LISTED
 from robotrl.robot.terrain import Height, Kick, Pushes, Terrain
 
@@ -205,6 +206,7 @@ class HardwareSection(Options):
     sensors: tuple[SensorEntry, ...] = ()
     reset: Literal["operator", "auto", "rig"] = "operator"
     waive: tuple[str, ...] = ()
+    battery: Battery | None = None
 
     @field_validator("sensors", mode="before")
     @classmethod

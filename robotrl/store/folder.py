@@ -116,6 +116,13 @@ def read_trace(path: Path) -> Trace:
     return trace
 
 
+def write_trace(path: Path, trace: Trace) -> None:
+    data, sizes = io.BytesIO(), trace.layout.sizes
+    arrays = {name: getattr(trace, name) for name in _ARRAYS}
+    np.savez(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
+    write_whole(path, data.getvalue())
+
+
 class RunWriter(RunFolder):
     """The one process that may add to a run."""
 
@@ -127,12 +134,8 @@ class RunWriter(RunFolder):
         self._journal.append(record.model_dump(mode="json"))
 
     def save_trace(self, result: Tried, trace: Trace) -> None:
-        data = io.BytesIO()
-        sizes = trace.layout.sizes
-        arrays = {name: getattr(trace, name) for name in _ARRAYS}
-        np.savez(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
         (self.path / "trajectories").mkdir(exist_ok=True)
-        write_whole(self.path / "trajectories" / result.file_name, data.getvalue())
+        write_trace(self.path / "trajectories" / result.file_name, trace)
 
     def save_config(self) -> None:
         if not (self.path / "config.yaml").exists():

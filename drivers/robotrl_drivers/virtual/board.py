@@ -1,4 +1,4 @@
-"""A virtual sensor board, which prints the body's tilt and place, or the ball's, as lines."""
+"""A virtual sensor board, which prints the body's tilt, place and turning rates, or the ball's, as lines."""
 
 import math
 
@@ -8,6 +8,7 @@ FIELDS = {
     "tilt": ("roll_rad", "pitch_rad"),
     "location": ("x_m", "y_m"),
     "heading": ("heading_rad",),
+    "gyro": ("gyro_x_rad_s", "gyro_y_rad_s", "gyro_z_rad_s"),
     "ball": ("ball_x_m", "ball_y_m", "ball_z_m"),
 }
 RESET_LINE = "reset"
