@@ -1,6 +1,7 @@
 """The public Python API. Each command is a thin layer over one of these functions."""
 
 from robotrl.api.configs import catalogue, check, init
+from robotrl.api.driving import drive, drive_page, drive_script
 from robotrl.api.robots import calibrate, emulate, markers, scan, setup, stop, teach
 from robotrl.api.runs import evaluate, open_run, play, report, resume, train
 from robotrl.api.sim2real import export, identify, identify_servo, transfer
@@ -40,6 +41,9 @@ __all__ = [
     "catalogue",
     "check",
     "compare",
+    "drive",
+    "drive_page",
+    "drive_script",
     "emulate",
     "evaluate",
     "export",

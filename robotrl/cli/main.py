@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from robotrl.cli import configs, robots, runs, sim2real, studies
+from robotrl.cli import configs, driving, robots, runs, sim2real, studies
 from robotrl.cli.output import BAD_INPUT, Output
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(runs.resume)
 app.command("eval")(runs.evaluate)
 app.command()(runs.report)
 app.command()(runs.play)
+app.command()(driving.drive)
 app.command()(studies.compare)
 app.command()(studies.reward)
 app.command()(robots.emulate)

@@ -12,6 +12,7 @@ from robotrl.config.source import Source
 from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import InputError, RobotFault
 from robotrl.experiment.base import Experiment
+from robotrl.experiment.driving import write_drive_report
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.experiment.sameness import refuse_another_unit
 from robotrl.experiment.target import ExecutionTarget
@@ -23,6 +24,7 @@ from robotrl.operator import NobodyThere
 from robotrl.rollout.executors import Executor, Job
 from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.store.drives import DriveFolder
 from robotrl.store.folder import RunFolder, RunWriter, create_run, refuse_if_taken, reopen_run
 from robotrl.store.records import Evaluation, Header, Measurement
 from robotrl.store.summary import Summary, summarise
@@ -136,6 +138,9 @@ def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -
 
     if not folders:
         raise InputError("name at least one run folder")
+    if len(folders) == 1 and (drive := DriveFolder(Path(folders[0]))).exists():
+        _require_suffix(path := Path(out or drive.path / "report.html"), ".html")
+        return write_drive_report(drive, path)
     runs = [RunFolder(Path(folder)) for folder in folders]
     path = Path(out) if out else runs[0].path / "report.html" if len(runs) == 1 else Path("comparison.html")
     _require_suffix(path, ".html")

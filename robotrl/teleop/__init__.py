@@ -1,0 +1,1 @@
+"""Drive a steerable policy: from a page, a program or a script."""
