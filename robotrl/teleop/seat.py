@@ -47,8 +47,7 @@ class Seat:
     def hear(self, client: object, message: Message, now_s: float) -> None:
         if message.stop:
             self.orders = self.orders._replace(command=STILL, stopped=True)
-        # What was held up on its way is no longer what the driver wants, and nor is what they ask unseeing.
-        elif self.driver(now_s) in (None, client) and 0 <= now_s - message.seen <= FRESH_S:
+        elif self.driver(now_s) in (None, client):
             self._obey(client, message, now_s)
 
     def leave(self, client: object) -> None:
@@ -56,8 +55,10 @@ class Seat:
             self._driver, self.orders = None, self.orders._replace(command=STILL)
 
     def _obey(self, client: object, message: Message, now_s: float) -> None:
-        orders = self.orders.resumed() if message.resume else self.orders
-        if message.command is not None:
+        # Motion that was held up on its way is no longer what the driver wants, and nor is any asked for unseeing.
+        fresh = 0 <= now_s - message.seen <= FRESH_S
+        orders = self.orders.resumed() if message.resume and fresh else self.orders
+        if message.command is not None and fresh:
             orders = orders._replace(command=message.command, given_s=now_s)
             if any(message.command):
                 self._driver, self._moved_s = client, now_s

@@ -4,7 +4,6 @@ Every request needs the token, a Host that is one of ours, and no sign of coming
 """
 
 import asyncio
-import os
 import pickle
 import secrets
 import socket
@@ -184,7 +183,6 @@ class Server:
 
 
 if __name__ == "__main__":
-    os.nice(5)
     listening, linked = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
     linked.setblocking(False)
     asyncio.run(Server(pickle.load(sys.stdin.buffer), linked).serve(listening))

@@ -5,6 +5,7 @@ import { View } from "./view.js?token={{token}}";
 
 const SEND_MS = 50;
 const FIGURES_MS = 150;
+const LOAD_MS = 600;
 const SILENT_MS = 1000;
 const AXES = [["forward", "m/s"], ["left", "m/s"], ["turn", "rad/s"]];
 const PHASES = { rising: "Getting up", standing: "Standing", walking: "Trotting", sitting: "Sitting down", released: "Released" };
@@ -35,10 +36,11 @@ function connect() {
     if (message.about && !about) build((about = message.about));
     if (message.ground) view?.lay(message.ground);
     if (!message.frame) return;
+    const kept = Math.exp((heardAt - performance.now()) / LOAD_MS);
     [frame, heardAt] = [message.frame, performance.now()];
     stops &&= !(frame.halted && ["sitting", "released"].includes(frame.phase));
     // A load swings within each stride, and its root mean square is what warms a servo.
-    loads = frame.load.map((load, n) => (load === null ? null : 0.95 * (loads?.[n] ?? load ** 2) + 0.05 * load ** 2));
+    loads = frame.load.map((load, n) => (load === null ? null : kept * (loads?.[n] ?? 0) + (1 - kept) * load ** 2));
     view?.show(frame);
   };
 }
@@ -86,6 +88,8 @@ function showFigures() {
   $("notice").classList.toggle("halted", !linked || Boolean(frame.halted));
   if (!linked) return;
   document.body.classList.toggle("taken", frame.taken);
+  const heats = frame.temperature_c.filter((heat) => heat !== null);
+  $("hottest").textContent = heats.length ? fixed(Math.max(...heats), 0, " °C") : "";
   $("battery").hidden = frame.volts === null;
   $("charge").hidden = frame.charge === null;
   $("charge").value = frame.charge;

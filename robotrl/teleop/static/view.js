@@ -4,8 +4,12 @@ const SKY = 0xeef1f5;
 const COLOURS = { base: 0x466eaa, limb: 0x96a0af, foot: 0xeb8c32, block: 0xb9a88c };
 const TILES = 4; // of bumps, each way
 const SQUARE_M = 0.25;
+const FRAME_MS = 35;
 
 const matte = (color, more) => new THREE.MeshPhongMaterial({ color, shininess: 8, flatShading: true, ...more });
+
+const accelerated = () =>
+  Boolean(document.createElement("canvas").getContext("webgl", { failIfMajorPerformanceCaveat: true }));
 
 function chequer(side_m) {
   const texture = new THREE.DataTexture(
@@ -18,7 +22,7 @@ function chequer(side_m) {
 export class View {
   constructor(holder, about) {
     const span = (this.span = about.span_m);
-    this.renderer = new THREE.WebGLRenderer({ antialias: devicePixelRatio < 2 });
+    this.renderer = new THREE.WebGLRenderer({ antialias: accelerated() });
     this.renderer.setPixelRatio(Math.min(devicePixelRatio, 2));
     this.renderer.shadowMap.enabled = true;
     holder.replaceChildren(this.renderer.domElement);
@@ -114,10 +118,22 @@ export class View {
     this.draw();
   }
 
-  draw() {
-    this.due ||= requestAnimationFrame(() => {
-      this.due = 0;
+  // With no graphics card a picture is dear, and would hold up the commands. Then it is coarser, and rarer.
+  async draw() {
+    this.wanted = true;
+    if (this.drawing) return;
+    for (this.drawing = true; this.wanted; ) {
+      const began = await new Promise(requestAnimationFrame);
+      this.wanted = false;
       this.renderer.render(this.scene, this.camera);
-    });
+      const over_ms = (await new Promise(requestAnimationFrame)) - began - FRAME_MS;
+      if (over_ms > 0) await new Promise((done) => setTimeout(done, Math.min(3 * over_ms, 1000)));
+      this.slow = over_ms > FRAME_MS ? (this.slow ?? 0) + 1 : 0;
+      if (this.slow > 2 && this.renderer.getPixelRatio() > 0.5) {
+        this.renderer.setPixelRatio(this.renderer.getPixelRatio() / Math.SQRT2);
+        this.wanted = true;
+      }
+    }
+    this.drawing = false;
   }
 }
