@@ -18,7 +18,7 @@ def loaded(*hips_x, policy="periodic"):
     return experiment("quadruped-gait", {"robot.urdf": "robot.urdf", "policy.name": policy})
 
 
-@pytest.mark.parametrize("hips_x", [(0.0,), (0.12, -0.12), (0.12, 0.03, -0.12), (0.12, 0.04, -0.04, -0.12)])
+@pytest.mark.parametrize("hips_x", [(0.12, -0.12), (0.12, 0.03, -0.12), (0.12, 0.04, -0.04, -0.12)])
 def test_side_and_rank_follow_from_the_hips_and_the_weight_is_shared(hips_x):
     model, notes = loaded(*hips_x).model, []
     legs = find_legs(model.body)
@@ -26,8 +26,10 @@ def test_side_and_rank_follow_from_the_hips_and_the_weight_is_shared(hips_x):
         (n, side) for n in range(len(hips_x)) for side in (1, -1)
     ]
     hips = np.array([leg.pivots[0, :2] for leg in legs])
-    assert hips == pytest.approx(np.array([(hips_x[leg.rank], 0.07 * leg.side) for leg in legs]))
-    standing = stand_up("robot", model.body, {joint.name: joint.servo for joint in model.joints}, notes)
+    assert hips == pytest.approx(
+        np.array([(hips_x[leg.rank] - np.mean(hips_x), 0.07 * leg.side) for leg in legs]), abs=1e-9
+    )
+    standing = stand_up(model, notes)
     points = standing.body.frames(standing.angles(standing.home))
     feet = [points[leg.links[-1]][0] @ leg.foot + points[leg.links[-1]][1] for leg in legs]
     assert np.array(feet)[:, :2] == pytest.approx(hips, abs=0.002)

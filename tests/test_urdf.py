@@ -140,7 +140,7 @@ def test_a_broken_mesh_is_named(suffix):
         ('velocity="6"', 'velocity="1000"', "placeholders"),
         ('<parent link="trunk"/>', '<parent link="trunc"/>', "did you mean trunk?"),
         ('name="j1"', 'name="j0"', "a second joint"),
-        ('type="revolute"', 'type="prismatic"', "must be revolute"),
+        ('type="revolute"', 'type="planar"', "must be revolute"),
         ('xyz="0 1 0"', 'xyz="0 0 0"', "zero length"),
         ('xyz="0 1 0"', 'xyz="0 0 1"', "cannot stand"),
         ('xyz="0.12 0.07 0"', 'xyz="120 70 0"', "not mm"),

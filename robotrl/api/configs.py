@@ -22,6 +22,13 @@ def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = F
     return prepare(Source.open(config), overrides, hardware, paced=True).audit()
 
 
-def init(name: str, file: str | Path, *, urdf: str | Path | None = None, servo: Any = None) -> Json:
+def init(
+    name: str,
+    file: str | Path,
+    *,
+    urdf: str | Path | None = None,
+    mjcf: str | Path | None = None,
+    servo: Any = None,
+) -> Json:
     """Write a shipped config to a new file for editing. `todo` says what it still needs, if anything."""
-    return write_config(name, Path(file), urdf, servo)
+    return write_config(name, Path(file), urdf, mjcf, servo)

@@ -34,7 +34,10 @@ def list_names(as_json: AsJson = False) -> None:
 def init(
     name: Annotated[str, Argument(metavar="NAME", help="The shipped config to start from.")],
     file: Annotated[Path, Argument(metavar="FILE", help="The config file to write.")],
-    urdf: Annotated[Path | None, Option(help="Your own robot, in place of the shipped one.")] = None,
+    urdf: Annotated[
+        Path | None, Option(help="Your own robot, as URDF or xacro, in place of the shipped one.")
+    ] = None,
+    mjcf: Annotated[Path | None, Option(help="Likewise, as MJCF.")] = None,
     servo: Annotated[
         str | None, Option(help="A servo's name, or its listing: '20 kg·cm, 0.16 s/60°, 6.8 V'.")
     ] = None,
@@ -42,7 +45,9 @@ def init(
 ) -> None:
     """Write a commented config to edit."""
     with command(as_json) as output:
-        done = robotrl.init(name, file, urdf=urdf, servo=overrides([f"servo={servo or ''}"])["servo"])
+        done = robotrl.init(
+            name, file, urdf=urdf, mjcf=mjcf, servo=overrides([f"servo={servo or ''}"])["servo"]
+        )
         step = (
             f"Before training, set {done['todo']}"
             if done["todo"]

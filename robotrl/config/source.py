@@ -17,6 +17,7 @@ MAX_BYTES = 1_000_000
 _PATHS = (
     ("imports",),
     ("robot", "urdf"),
+    ("robot", "mjcf"),
     ("policy", "demonstration"),
     ("policy", "skills"),
     ("policy", "explored_in"),
@@ -100,8 +101,9 @@ class Source:
             for option in node.keys() - _COMMON[key]:
                 if f"{parents[0]}.{option}" not in self.changed:
                     del node[option]
-        if key in ("robot.model", "robot.urdf") and value is not None:
-            node.pop("urdf" if last == "model" else "model", None)
+        if key in ("robot.model", "robot.urdf", "robot.mjcf") and value is not None:
+            for source in ("model", "urdf", "mjcf"):
+                node.pop(source, None)
         node[last] = value
         if value is None:
             del node[last]

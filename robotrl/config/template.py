@@ -28,20 +28,20 @@ def flow(value: Any) -> str:
     ).strip()[1:-1]
 
 
-def with_robot(text: str, urdf: str | None, servo: Any) -> str:
-    """Replace the robot's `model` by a URDF, and its `servo` by the user's. A URDF brings its own servos."""
-    if (urdf or servo) and "\n  servo:" not in text:
-        raise InputError("this config has no servos; leave out --urdf and --servo")
+def with_robot(text: str, key: str, file: str | None, servo: Any) -> str:
+    """Replace the robot's `model` by a file under `key`, and its `servo` by the user's."""
+    if (file or servo) and "\n  servo:" not in text:
+        raise InputError(f"this config has no servos; leave out --{key} and --servo")
 
     def swap(key: str, line: str) -> str:
         return re.sub(rf"^  {key}:.*$", lambda _: f"  {line}", text, count=1, flags=re.MULTILINE)
 
-    if urdf:
-        text = swap("model", f"urdf: {flow(urdf)}  # relative to this file")
+    if file:
+        text = swap("model", f"{key}: {flow(file)}  # relative to this file")
     if servo:
         return swap("servo", f"servo: {flow(servo)}")
-    hint = "servo:  # empty: as in the URDF. Or a name, or {stall_torque_nm: 17, free_speed_rad_s: 40}"
-    return swap("servo", hint) if urdf else text
+    hint = "servo:  # empty: as in the file. Or a name, or {stall_torque_nm: 17, free_speed_rad_s: 40}"
+    return swap("servo", hint) if file else text
 
 
 def assumptions(notes: list[str]) -> str:

@@ -38,7 +38,7 @@ def build(
     kind, options = find_part("task", config.task, TASKS, Task, config.folder)
     notes: list[str] = []
     if issubclass(kind, ExternalEnv):
-        if config.robot.model or config.robot.urdf or config.simulation.engine != "pybullet" or on_port:
+        if config.robot.model or config.robot.file or config.simulation.engine != "pybullet" or on_port:
             raise InputError("this task has no robot; leave out `robot`, --engine and --port", "task.name")
         if searcher_class(config).simulates:
             raise InputError("this searcher is for robots", "search.method")

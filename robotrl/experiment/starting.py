@@ -14,7 +14,7 @@ from robotrl.experiment.registry import POLICIES, SEARCHERS, SENSORS, TASKS
 from robotrl.robot.catalogue import CATALOGUE
 from robotrl.types import Json
 from robotrl_drivers.buses.bridge.firmware import flash_command
-from robotrl_sim.models import ServoUnknown
+from robotrl_sim.importers.placeholders import FigureUnknown
 
 
 def known_names() -> Json:
@@ -30,7 +30,10 @@ def known_names() -> Json:
     }
 
 
-def write_config(name: str, file: Path, urdf: str | Path | None, servo: Any) -> Json:
+def write_config(name: str, file: Path, urdf: str | Path | None, mjcf: str | Path | None, servo: Any) -> Json:
+    if urdf and mjcf:
+        raise InputError("give either --urdf or --mjcf, not both")
+    key, robot = ("mjcf", mjcf) if mjcf else ("urdf", urdf)
     shipped = shipped_configs()
     if name not in shipped:
         raise InputError(f"{name} is not a shipped config; {suggest(name, shipped)}")
@@ -38,7 +41,7 @@ def write_config(name: str, file: Path, urdf: str | Path | None, servo: Any) -> 
         raise InputError(f"{file} already exists and is never overwritten; choose another name")
     folder = file.resolve().parent
     text = with_robot(
-        shipped[name].read_text("utf-8"), _portable(Path(urdf), folder) if urdf else None, servo
+        shipped[name].read_text("utf-8"), key, _portable(Path(robot), folder) if robot else None, servo
     )
     # Demonstrations and skills are checked where they lie, and copied only if all is well.
     copies = {
@@ -50,24 +53,24 @@ def write_config(name: str, file: Path, urdf: str | Path | None, servo: Any) -> 
         raise InputError(f"{copy} already exists and is never overwritten; choose another name")
     try:
         source = Source(name, parse_yaml(text, name)[0], shipped[name])
-        experiment, todo = prepare(source, {"robot.urdf": Path(urdf).resolve()} if urdf else None), None
-    except ServoUnknown as error:
+        experiment, todo = prepare(source, {f"robot.{key}": Path(robot).resolve()} if robot else None), None
+    except FigureUnknown as error:
         experiment, todo = None, str(error).removeprefix(f"{name}: ")
     notes, model = (list(experiment.notes), experiment.spec.model) if experiment else ([], None)
     for path, copy in copies.items():
         text = text.replace(f": {path.name}", f": {flow(copy.name)}")
-    if model is None or urdf or any(joint.servo.bus for joint in model.joints):
+    if model is None or robot or any(joint.servo.bus for joint in model.joints):
         text += hardware_section(model, file)
     folder.mkdir(parents=True, exist_ok=True)
     with file.open("x", encoding="utf-8") as new:
-        new.write(text + (assumptions(notes) if urdf and notes else ""))
+        new.write(text + (assumptions(notes) if robot and notes else ""))
     for path, copy in copies.items():
         copy.write_bytes(path.read_bytes())
     return {"file": str(file), "notes": notes, "todo": todo}
 
 
-def _portable(urdf: Path, folder: Path) -> str:
+def _portable(robot: Path, folder: Path) -> str:
     """Relative if the two files would be moved together, else absolute."""
-    urdf = urdf.resolve()
-    relative = os.path.relpath(urdf, folder)
-    return str(urdf) if relative.startswith("../..") else relative
+    robot = robot.resolve()
+    relative = os.path.relpath(robot, folder)
+    return str(robot) if relative.startswith("../..") else relative

@@ -126,7 +126,7 @@ class ExecutionTarget:
                 f"{run.config_file} is gone, so the wiring and limits stored in the run apply. "
                 "Give --config to use others."
             )
-            if robot.urdf and Path(robot.urdf).is_file():
+            if robot.file and Path(robot.file).is_file():
                 _refuse_another_design(run, robot)
             return {"limits": limits.resolved(model, []).model_dump(mode="json")}
         source = Source.open(file or run.config_file)

@@ -37,11 +37,10 @@ class HalfEllipse(OpenLoop):
                 raise InputError("it needs four legs or more")
         except InputError as error:
             raise InputError(f"half-ellipse does not suit {model.name}: {error}", "policy.name") from None
-        self._joints = [[model.names.index(name) for name in leg.names] for leg in self._legs]
-        self._home = model.home
+        self._home = model.angles(model.home)
+        self._stances = [np.array([self._home[name] for name in leg.names]) for leg in self._legs]
         self._feet = [
-            leg.locate(self._home[None, joints])[0][0]
-            for leg, joints in zip(self._legs, self._joints, strict=True)
+            leg.locate(stance[None])[0][0] for leg, stance in zip(self._legs, self._stances, strict=True)
         ]
         self._arms = self._feet - np.mean(self._feet, axis=0)
         super().__init__(spec, options)
@@ -51,9 +50,9 @@ class HalfEllipse(OpenLoop):
     def declare(self) -> Iterator[Parameter]:
         model = self.spec.model
         reach = model.reach_m
+        walking = [any(name in leg.names for leg in self._legs) for name in model.driven]
         slowest, weakest = (
-            model.figure(name)[np.concatenate(self._joints)].min()
-            for name in ("free_speed_rad_s", "stall_torque_nm")
+            model.figure(name)[walking].min() for name in ("free_speed_rad_s", "stall_torque_nm")
         )
         # Servos that are weak for the weight would stall with a foot far from its hip, or in a long stance.
         strength = min(2.4 * weakest / (model.body.mass_kg * GRAVITY_M_S2 * reach), 1.0)
@@ -67,7 +66,7 @@ class HalfEllipse(OpenLoop):
         stride, ahead = min(0.4 * longest, 0.3 + 0.1 * ease), {"forward": 1, "backward": -1}.get(travel, 0)
         self._height = float(np.mean([leg.pivots[0, 2] for leg in self._legs]) - np.mean(self._feet, 0)[2])
         # Feet a little behind the centre of mass let the rear pair lift clear.
-        centre = model.body.com(model.angles(self._home))
+        centre = model.body.com(self._home)
         balance = float(centre[0] - np.mean(self._feet, 0)[0]) - (0.04 + 0.06 * ease) * reach * ahead
 
         def length(name: str, *shares: float, base: float = 0.0, scale: float = 1.0) -> Parameter:
@@ -76,7 +75,7 @@ class HalfEllipse(OpenLoop):
         for end in ("front", "rear"):
             yield length(f"{end}_lift_m", 0.1, 0.02, 0.3)
             yield length(f"{end}_x_m", 0.0, -0.25, 0.25, base=balance, scale=strength)
-            if all(len(leg.links) == 3 for leg in self._legs):
+            if all(leg.freedoms >= 3 for leg in self._legs):
                 yield length(f"{end}_y_m", 0.05 + 0.1 * ease, -0.1, 0.25, scale=strength)
         if ahead:
             yield length("stride_m", ahead * stride, *sorted((ahead * 0.05, ahead * longest)))
@@ -97,9 +96,8 @@ class HalfEllipse(OpenLoop):
     def motions(self, params: Array) -> tuple[Array, Callable[[Array], Array]]:
         p, rows = dict(zip(self.parameters.names, params.T[..., None], strict=True)), np.arange(len(params))
         # Pose 0 is the standing one; the rest are one cycle, with its first pose again at the end.
-        table = np.tile(self._home, (len(params), _SAMPLES + 2, 1))
-        ranges, phases = self.spec.model.ranges, np.linspace(0, 1, _SAMPLES + 1)
-        for leg, joints, foot, arm in zip(self._legs, self._joints, self._feet, self._arms, strict=True):
+        model, angles, phases = self.spec.model, dict[str, Array](), np.linspace(0, 1, _SAMPLES + 1)
+        for leg, stance, foot, arm in zip(self._legs, self._stances, self._feet, self._arms, strict=True):
             # Each leg is half a cycle from its neighbours: a trot on four legs, a tripod on six.
             end, side, phase = leg.end, leg.side, (leg.rank + (leg.side < 0)) % 2 / 2
             shift = (p[f"{end}_x_m"], side * p.get(f"{end}_y_m", 0.0), self._height - p[f"{end}_height_m"])
@@ -109,8 +107,9 @@ class HalfEllipse(OpenLoop):
             along, up = locus(phases + phase, p["ground_share"])
             targets = np.repeat(foot + place, _SAMPLES + 2, axis=1)
             targets[:, 1:] += np.stack([ahead * along, aside * along, p[f"{end}_lift_m"] * up], axis=-1)
-            poses = leg.solve(targets.reshape(-1, 3), self._home[joints], ranges[:, joints], rounds=8)
-            table[..., joints] = poses.reshape(len(params), -1, len(joints))
+            poses = leg.solve(targets.reshape(-1, 3), stance, model.hinge_ranges(leg.names), rounds=8)
+            angles |= zip(leg.names, poses.T.reshape(len(stance), len(params), -1), strict=True)
+        table = model.servo_angles(angles)
         stand = table[:, 0]
         swing, slope = table[:, 1:] - table[:, :1], np.diff(table[:, 1:], axis=1)
         rate = _SAMPLES / p["period_s"][:, 0]

@@ -42,9 +42,9 @@ def from_rpy(roll: float | Array, pitch: float | Array, yaw: float | Array) -> A
 
 @dataclass(frozen=True)
 class Shape:
-    """A convex solid. `size` is its full extent on its own axes; a cylinder lies along its z."""
+    """A convex solid. `size` is its full extent on its own axes; a cylinder or capsule lies along its z."""
 
-    kind: Literal["box", "sphere", "cylinder", "hull"]
+    kind: Literal["box", "sphere", "cylinder", "capsule", "hull"]
     size: Vec3
     centre: Vec3
     turn: Mat3 = IDENTITY
@@ -57,6 +57,9 @@ class Shape:
             local = half * list(itertools.product((-1, 1), repeat=3))
         elif self.kind == "sphere":
             local = half * directions(40)
+        elif self.kind == "capsule":
+            local = half[0] * directions(60)
+            local[:, 2] += np.sign(local[:, 2]) * (half[2] - half[0])
         elif self.kind == "cylinder":
             ring = np.linspace(0, math.tau, 16, endpoint=False)
             local = half * [(math.cos(a), math.sin(a), z) for a in ring for z in (-1, 1)]
@@ -81,7 +84,7 @@ class Hinge:
     pivot: Vec3
     axis: Vec3
     range_rad: tuple[float, float] | None  # None: it turns without end
-    friction_nm: float = 0.0  # for a hinge with no servo
+    friction_nm: float = 0.0  # more than nothing in a hinge that swings free, and only there
     slides: bool = False  # along its axis. Then read m for rad, and N for N·m
     mimic: Mimic | None = None
 

@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -16,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from robotrl.errors import InputError, suggest
 from robotrl.options import Options
 from robotrl.robot.battery import Battery
 from robotrl.robot.servo import KG_CM, LISTED
@@ -106,13 +108,73 @@ def _one_form(value: Any) -> Any:
 _ServoChoice = Annotated[str | ServoSection, BeforeValidator(_one_form)]
 
 
+_Way = Annotated[str, Field(pattern=r"^[+-]?[xyz]$")]
+_Angle = Annotated[float, Field(ge=-1e4, le=1e4)]
+_T = TypeVar("_T")
+_FEW = Field(max_length=256)
+
+
+def by_pattern(entries: Mapping[str, _T], names: Collection[str], key: str) -> dict[str, _T]:
+    """Each name's last matching entry of `robot.KEY`. Every entry must match a name."""
+    found: dict[str, _T] = {}
+    for pattern, value in entries.items():
+        if not (matched := [name for name in names if name == pattern or fnmatchcase(name, pattern)]):
+            raise InputError(f"this matches nothing; {suggest(pattern, names)}", f"robot.{key}.{pattern}")
+        found |= dict.fromkeys(matched, value)
+    return found
+
+
+class LinkageSection(Options):
+    """A linkage that the file does not draw: servo angle = curve(joint angle) + coupling · the joint above's."""
+
+    ratio: _Angle = 1.0
+    offset_rad: _Angle = 0.0
+    angles_rad: Annotated[tuple[tuple[_Angle, _Angle], ...], _FEW] = ()  # the joint's, then the servo's
+    coupling: Annotated[float, Field(ge=-10, le=10)] = 0.0
+
+    def curve(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The joint's angles, rising, and the servo's."""
+        pairs = sorted(self.angles_rad or ((0.0, self.offset_rad), (1.0, self.offset_rad + self.ratio)))
+        return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        joint, servo = self.curve()
+        if self.angles_rad and (self.ratio, self.offset_rad) != (1, 0):
+            raise ValueError("give either `angles_rad`, or `ratio` and `offset_rad`")
+        if not 1 < len(joint) == len(set(joint)) == len(set(servo)) or sorted(servo) not in (
+            list(servo),
+            list(servo)[::-1],
+        ):
+            raise ValueError(
+                "the servo must keep turning one way as the joint does, through two angles or more"
+            )
+        if max(map(abs, joint)) > 13:
+            raise ValueError("write radians, not degrees")
+        return self
+
+
 class RobotSection(Options):
     model: str | None = None
-    urdf: str | None = None
+    urdf: str | None = None  # or a xacro
+    mjcf: str | None = None
+    xacro_args: Annotated[dict[str, str], _FEW] = Field(default_factory=dict)
+    forward: _Way | None = None  # these two are in the file's axes. None: guessed
+    up: _Way | None = None
+    home: Annotated[dict[str, _Angle], _FEW] | str = Field(default_factory=dict)  # or a keyframe's name
+    masses_kg: Annotated[dict[str, Annotated[float, Field(gt=0, le=1000)]], _FEW] = Field(
+        default_factory=dict
+    )
+    passive: Annotated[tuple[str, ...], _FEW] = ()
+    linkages: Annotated[dict[str, LinkageSection], _FEW] = Field(default_factory=dict)
     servo: _ServoChoice | None = None
     servos: Annotated[dict[str, _ServoChoice], Field(max_length=256)] = Field(default_factory=dict)
-    base: Literal["free", "fixed"] | None = None  # None: a shipped robot's own, or free
+    base: Literal["free", "fixed"] | None = None  # None: a shipped robot's own, or guessed
     control_hz: Annotated[float, Field(ge=5, le=500)] = 50.0
+
+    @property
+    def file(self) -> str | None:
+        return self.urdf or self.mjcf
 
     def patterns(self, joint: str) -> list[str]:
         """The keys of `servos` that match this joint."""
@@ -129,9 +191,32 @@ class RobotSection(Options):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.model is not None and self.urdf is not None:
-            raise ValueError("give either `model` (a shipped robot) or `urdf` (your own file), not both")
+        if [self.model, self.urdf, self.mjcf].count(None) < 2:
+            raise ValueError(
+                "give either `model` (a shipped robot), or `urdf` or `mjcf` (your own file), not both"
+            )
+        for key in ("xacro_args", "forward", "up", "masses_kg", "passive", "linkages"):
+            if self.model and getattr(self, key):
+                raise ValueError(f"`{key}` is for a robot from a file, and not for a shipped one")
         return self
+
+    @field_validator("xacro_args", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {k: str(v).lower() if isinstance(v, int | float) else v for k, v in value.items()}
+
+    @field_validator("passive", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("home", mode="before")
+    @classmethod
+    def _pose_or_name(cls, value: Any) -> Any:
+        # As for a servo, this keeps the union's other half out of error messages.
+        return value if isinstance(value, str) else TypeAdapter(dict[str, _Angle]).validate_python(value)
 
 
 class SimulatedJoint(ServoFigures):

@@ -1,7 +1,7 @@
 """What a robot is, whichever backend runs it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -90,7 +90,7 @@ class RobotModel:
     @cached_property
     def inertia(self) -> Array:
         """What each servo must speed up, its own rotor included, in kg·m²."""
-        ratios = self.ratios(np.array([self._home_angles[name] for name in self.driven])).diagonal()
+        ratios = self.ratios(self.driven_angles(self.home)).diagonal()
         carried = [self.body.carried_inertia(name) for name in self.driven]
         return np.asarray(self.figure("armature_kg_m2") + carried / ratios**2)
 
@@ -134,6 +134,17 @@ class RobotModel:
             poses[..., column] = linkage.to_servo(poses[..., column], angles.get(linkage.above or "", 0.0))
         return poses
 
+    def driven_angles(self, poses: Array) -> Array:
+        """Like `hinge_angles`, as an array with a column for each servo's hinge."""
+        angles = self.hinge_angles(poses)
+        return np.stack([angles[name] for name in self.driven], axis=-1)
+
+    def hinge_ranges(self, hinges: Sequence[str]) -> Array:
+        """Like `ranges`, for these hinges' own angles."""
+        own = {hinge.name: hinge.range_rad for hinge in self.body.hinges.values()}
+        own |= {joint.name: joint.range_rad for joint in self.joints if not joint.linkage}
+        return np.array([own[name] or (-math.inf, math.inf) for name in hinges]).T
+
     def ratios(self, hinges: Array) -> Array:
         """At the driven hinges' angles (…, joints): each servo's speed for each hinge's, (…, servos, hinges)."""
         ratios = np.tile(np.eye(len(self.joints)), (*hinges.shape[:-1], 1, 1))
@@ -147,6 +158,11 @@ class RobotModel:
     def driven(self) -> list[str]:
         """The hinge that each servo drives."""
         return [joint.hinge for joint in self.joints]
+
+    @cached_property
+    def direct(self) -> bool:
+        """Whether each servo turns one hinge, and by its own angle."""
+        return not self.linkages and not any(hinge.mimic for hinge in self.body.hinges.values())
 
     @cached_property
     def linkages(self) -> list[tuple[int, Linkage]]:

@@ -171,7 +171,8 @@ def create_run(path: Path, header: Header) -> Iterator[RunWriter]:
     with closing(Journal(path / JOURNAL)) as journal:
         if journal.size:
             raise _taken(path)
-        files = filter(None, (header.config["hardware"]["calibration"], header.config["robot"]["urdf"]))
+        robot = header.config["robot"]
+        files = filter(None, (header.config["hardware"]["calibration"], robot["urdf"], robot.get("mjcf")))
         from_run = {
             "config_from_run": os.path.relpath(header.config_file, path.resolve()),
             "files_from_run": {file: os.path.relpath(file, path.resolve()) for file in files},

@@ -21,10 +21,11 @@ class SelfContact:
         for link, hinge in model.body.hinges.items():
             spec.add_exclude(bodyname1=str(hinge.parent), bodyname2=str(link))
         links = {hinge.name: str(link) for link, hinge in model.body.hinges.items()}
+        self._robot, moving = model, model.angles(model.home)
         for _ in range(2):
             self._model = made = spec.compile()
             self._data = mujoco.MjData(made)
-            self._angles = np.array([made.joint(links[name]).qposadr[0] for name in model.names])
+            self._angles = np.array([made.joint(links[name]).qposadr[0] for name in moving])
             drawn = {
                 pair
                 for pose in (model.home, model.rest)
@@ -43,7 +44,7 @@ class SelfContact:
 
     def _overlaps(self, angles: Array) -> list[tuple[float, tuple[int, int]]]:
         model, data = self._model, self._data
-        data.qpos[self._angles] = angles
+        data.qpos[self._angles] = angles if self._robot.direct else list(self._robot.angles(angles).values())
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         # Flush faces are the usual contacts, so they must cost little.

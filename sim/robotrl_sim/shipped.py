@@ -1,5 +1,6 @@
 """The robots that come with robotrl."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -9,10 +10,12 @@ from robotrl.robot.spec import Joint, RobotModel, ServoOf
 from robotrl.types import Vec3, mat3, vec3
 from robotrl_sim.pendulums import cart_pole, pendulum
 from robotrl_sim.solids import solid
-from robotrl_sim.stance import stand_up
+from robotrl_sim.stance import as_drawn, stand_up
 
 _X: Vec3 = (1.0, 0.0, 0.0)
 _Y: Vec3 = (0.0, 1.0, 0.0)
+_Z: Vec3 = (0.0, 0.0, 1.0)
+_SIDES = {"l": 1, "r": -1}
 
 
 def _ball(diameter: float, centre: Vec3) -> Shape:
@@ -33,10 +36,60 @@ def quadruped(servo_of: ServoOf) -> RobotModel:
             solid(f"{leg}_thigh", hip, 0.06, Shape("box", (0.022, 0.02, 0.09), (x, y, -0.045))),
             solid(f"{leg}_shank", knee, 0.03, shank, _ball(0.02, (x, y, -0.18))),
         ]
+    return _standing("quadruped", links, servo_of)
+
+
+def hexapod(servo_of: ServoOf) -> RobotModel:
+    """1.7 kg. At zero each leg reaches straight out for 0.04 + 0.06 m, and then 0.11 m down."""
+    links = [solid("trunk", None, 0.8, Shape("box", (0.2, 0.09, 0.04), (0.0, 0.0, 0.0)))]
+    ranks = {
+        "f": (0.1, 0.05, math.pi / 4),
+        "m": (0.0, 0.075, math.pi / 2),
+        "r": (-0.1, 0.05, 3 * math.pi / 4),
+    }
+    for (rank, (x, y, bearing)), (side, sign) in itertools.product(ranks.items(), _SIDES.items()):
+        leg, turn = rank + side, rotation(_Z, sign * bearing)
+        hip, coxa, knee_at, femur, tibia, foot = (
+            vec3(turn @ (out, 0, up) + (x, sign * y, 0))
+            for out, up in ((0, 0), (0.025, 0), (0.1, 0), (0.07, 0), (0.1, -0.05), (0.1, -0.11))
+        )
+        across = vec3(turn[:, 1])
+        swing = Hinge(f"{leg}_swing", 0, hip, _Z, (-0.8, 0.8))
+        lift = Hinge(f"{leg}_lift", len(links), vec3(turn[:, 0] * 0.04 + hip), across, (-1.5, 1.3))
+        knee = Hinge(f"{leg}_knee", len(links) + 1, knee_at, across, (-1.4, 1.1))
+        shank = Shape("box", (0.012, 0.012, 0.1), tibia, mat3(turn))
+        links += [
+            solid(f"{leg}_coxa", swing, 0.065, Shape("box", (0.045, 0.025, 0.035), coxa, mat3(turn))),
+            solid(f"{leg}_femur", lift, 0.065, Shape("box", (0.06, 0.025, 0.02), femur, mat3(turn))),
+            solid(f"{leg}_tibia", knee, 0.02, shank, _ball(0.02, foot)),
+        ]
+    return _standing("hexapod", links, servo_of)
+
+
+def biped(servo_of: ServoOf) -> RobotModel:
+    """1.1 kg and 0.3 m tall, on soles of 0.11 × 0.06 m. Its legs of 0.075 + 0.075 m hang straight at zero."""
+    links = [solid("trunk", None, 0.4, Shape("box", (0.07, 0.12, 0.06), (0.0, 0.0, 0.085)))]
+    for side, sign in _SIDES.items():
+        y, splay = sign * 0.045, (-0.45, 0.6) if sign > 0 else (-0.6, 0.45)
+        # Each joint's height, axis and range; then its link's mass, size and height.
+        chain = {
+            ("hip_yaw", "hip"): (0.05, _Z, (-0.7, 0.7), 0.065, (0.045, 0.025, 0.025), 0.035),
+            ("hip_roll", "hip_cross"): (0.0, _X, splay, 0.065, (0.035, 0.03, 0.03), 0.0),
+            ("hip_pitch", "thigh"): (0.0, _Y, (-1.5, 0.7), 0.07, (0.025, 0.03, 0.06), -0.045),
+            ("knee", "shin"): (-0.075, _Y, (0.0, 2.2), 0.02, (0.02, 0.03, 0.06), -0.11),
+            ("ankle_pitch", "ankle"): (-0.15, _Y, (-1.3, 0.7), 0.11, (0.045, 0.03, 0.03), -0.15),
+            ("ankle_roll", "foot"): (-0.15, _X, (-0.6, 0.6), 0.03, (0.11, 0.06, 0.006), -0.182),
+        }
+        for number, ((joint, link), (z, axis, span, mass_kg, size, middle)) in enumerate(chain.items()):
+            hinge = Hinge(f"{side}_{joint}", len(links) - 1 if number else 0, (0.0, y, z), axis, span)
+            links.append(solid(f"{side}_{link}", hinge, mass_kg, Shape("box", size, (0.0, y, middle))))
+    return _standing("biped", links, servo_of)
+
+
+def _standing(name: str, links: list[Link], servo_of: ServoOf) -> RobotModel:
     body = Body(tuple(links))
-    return stand_up(
-        "quadruped", body, {hinge.name: servo_of(hinge.name) for hinge in body.hinges.values()}, []
-    )
+    joints = [Joint(h.name, servo_of(h.name), h.range_rad, 0.0, 0.0) for h in body.hinges.values()]
+    return stand_up(as_drawn(name, body, joints), [])
 
 
 def crawler(servo_of: ServoOf) -> RobotModel:
@@ -127,6 +180,8 @@ def arm(servo_of: ServoOf) -> RobotModel:
 # Each robot, with the servo that it has unless the config names another. None: a linear motor.
 SHIPPED: dict[str, tuple[Callable[[ServoOf], RobotModel], str | None]] = {
     "quadruped": (quadruped, "sts3215"),
+    "hexapod": (hexapod, "sts3215"),
+    "biped": (biped, "sts3215"),
     "crawler": (crawler, "mg996r"),
     "ball-in-cup": (ball_in_cup, "sts3215"),
     "arm": (arm, "sts3215"),

@@ -1,6 +1,7 @@
 """Masses and inertias of simple solids, and of several joined together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,4 +34,19 @@ def weld(parts: Sequence[Link]) -> Link:
     shapes = tuple(shape for part in parts for shape in part.shapes)
     return Link(
         first.name, first.hinge, float(masses.sum()), vec3(com), mat3(inertia), shapes, first.friction
+    )
+
+
+def moved(link: Link, turn: Array, shift: Array) -> Link:
+    """Its point p goes to turn·p + shift."""
+    hinge = link.hinge
+    return replace(
+        link,
+        hinge=hinge and replace(hinge, pivot=vec3(turn @ hinge.pivot + shift), axis=vec3(turn @ hinge.axis)),
+        com=vec3(turn @ link.com + shift),
+        inertia=mat3(turn @ link.inertia @ turn.T),
+        shapes=tuple(
+            replace(shape, centre=vec3(turn @ shape.centre + shift), turn=mat3(turn @ shape.turn))
+            for shape in link.shapes
+        ),
     )

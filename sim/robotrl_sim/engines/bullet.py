@@ -15,8 +15,9 @@ from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.bullet_ground import BulletGround
 from robotrl_sim.engines.bullet_urdf import write_urdf
+from robotrl_sim.engines.gearing import Gearing, placed_hinges, with_pinions
 from robotrl_sim.engines.hush import hushed
-from robotrl_sim.engines.rotors import JointState, Rotors, Torques, link_inertia, longest_step_s
+from robotrl_sim.engines.rotors import JointState, Rotors, Torques, link_inertia, longest_step_s, through
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import Laid
 from robotrl_sim.variation import Variation
@@ -34,8 +35,9 @@ class BulletEngine(Engine):
 
     def __init__(self, model: RobotModel, scene: Scene, robots: int, dt: float) -> None:
         super().__init__(model, scene, robots, dt)
+        model = with_pinions(model)
         with tempfile.TemporaryDirectory() as folder, hushed():
-            path, moments = write_urdf(model.body, model.angles(link_inertia(model, dt)), Path(folder))
+            path, moments = write_urdf(model.body, link_inertia(model, dt), Path(folder))
             self._worlds = [_World(model, scene, path, moments, dt) for _ in range(robots)]
 
     def place(self, row: int, placement: Placement, variation: Variation) -> None:
@@ -108,8 +110,23 @@ class _World:
         pybullet.changeDynamics(
             robot, -1, linearDamping=0, angularDamping=0, maxJointVelocity=2 * MAX_JOINT_SPEED_RAD_S, **here
         )
-        by_name = {hinge.name: links[link] for link, hinge in model.body.hinges.items()}
-        self.driven = [by_name[name] for name in model.names]
+        self._by_name = by_name = {hinge.name: links[link] for link, hinge in model.body.hinges.items()}
+        self.driven = [by_name[name] for name in model.driven]
+        self._dt = dt
+        for hinge in model.body.hinges.values():
+            if mimic := hinge.mimic:
+                ends = robot, by_name[hinge.name], robot, by_name[mimic.leader]
+                gear = pybullet.createConstraint(
+                    *ends, pybullet.JOINT_GEAR, hinge.axis, (0, 0, 0), (0, 0, 0), **here
+                )
+                pybullet.changeConstraint(
+                    gear,
+                    gearRatio=-mimic.ratio,
+                    relativePositionTarget=mimic.offset,
+                    erp=0.2,
+                    maxForce=1e6,
+                    **here,
+                )
         self.passive = [by_name[name] for name in model.passive]
         self._feet = [links[link] for link in model.feet]
         # PyBullet places and reports the base by its centre of mass and principal axes.
@@ -139,10 +156,8 @@ class _World:
         self._off_centre = moment.tolist() if model.mount_m is None and moment.any() else []
         count = len(self.driven)
         self.rotors.place(placement.angles[:count], placement.speeds[:count], variation.backlash)
-        moving = zip(self.driven + self.passive, zip(*placement[:2], strict=True), strict=True)
-        for joint, (angle, speed) in (
-            dict.fromkeys(range(len(self._links) - 1), (0, 0)) | dict(moving)
-        ).items():
+        moving = {self._by_name[name]: state for name, state in placed_hinges(model, placement).items()}
+        for joint, (angle, speed) in (dict.fromkeys(range(len(self._links) - 1), (0, 0)) | moving).items():
             pybullet.resetJointState(robot, joint, angle, speed, **here)
         x, y, z, w, *axis = placement.base.tolist()
         # A visit high above the floor clears the cached contacts, which would tie this trial to the last.
@@ -167,6 +182,10 @@ class _World:
             pybullet.TORQUE_CONTROL,
             self._states,
         )
+        if self._model.linkages:
+            middle = np.array([state[:2] for state in states]) @ (1, self._dt * len(demands) / 2)
+            gearing = Gearing.about(self._model, middle)
+            torques = through(gearing, torques)
         forces: list[Callable[[], None]] = [each.pull for each in self.objects]
         if self._off_centre:
             # A loaded body's centre of mass cannot be moved, so its weight's moment stands in for the shift.
@@ -182,6 +201,10 @@ class _World:
             step(client)
             states = read(robot, driven, client)
         self._states = states
+        if self._model.linkages:
+            angles, speeds, _, _ = zip(*states, strict=True)
+            servos = self._model.servo_angles(dict(zip(self._model.driven, angles, strict=True)))
+            return [(*state, None, None) for state in zip(servos, gearing.ratios @ speeds, strict=True)]
         return states
 
     def base(self) -> tuple[float, ...]:

@@ -61,6 +61,8 @@ def _geometry(node: Element, shape: Shape, mesh: Path) -> None:
         _add(node, "sphere", radius=shape.size[0] / 2)
     elif shape.kind == "cylinder":
         _add(node, "cylinder", radius=shape.size[0] / 2, length=shape.size[2])
+    elif shape.kind == "capsule":
+        _add(node, "capsule", radius=shape.size[0] / 2, length=shape.size[2] - shape.size[0])
     else:
         faces = ConvexHull(shape.vertices, qhull_options="QJ").simplices + 1
         lines = [f"v {_text(v)}\n" for v in shape.vertices] + [f"f {_text(face)}\n" for face in faces]

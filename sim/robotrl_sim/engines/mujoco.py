@@ -1,5 +1,7 @@
 """Robots in MuJoCo, which steps the whole batch through a tick with no Python in between."""
 
+from typing import Any
+
 import numpy as np
 from mujoco import mjtStage, mju_mat2Quat, set_mju_user_warning
 from mujoco.batch import Batch
@@ -9,6 +11,7 @@ from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rows, clip
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
+from robotrl_sim.engines.gearing import Gearing, placed_hinges
 from robotrl_sim.engines.mujoco_spec import compiled
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import Laid, Uneven
@@ -38,11 +41,12 @@ class MujocoEngine(Engine):
         self._model = made = compiled(model, scene, dt, self.longest_step_s(model, scene))
         self._batch = batch = Batch(made, robots, nthread=1)
         self._free, self._geared = model.mount_m is None, model.figure("geared").all()
-        links = {hinge.name: link for link, hinge in model.body.hinges.items()}
-        joints = [made.joint(str(links[name])) for name in (*model.names, *model.passive)]
-        self._all_q = np.array([joint.qposadr[0] for joint in joints])
-        self._all_v = np.array([joint.dofadr[0] for joint in joints])
+        self._robot = model
+        joints = {hinge.name: made.joint(str(link)) for link, hinge in model.body.hinges.items()}
+        self._at = {name: (joint.qposadr[0], joint.dofadr[0]) for name, joint in joints.items()}
+        self._all_q, self._all_v = np.array([self._at[name] for name in (*model.driven, *model.passive)]).T
         self._q, self._v = self._all_q[: len(model.joints)], self._all_v[: len(model.joints)]
+        self._linked = _Linked(model, made, batch, self._q, self._v) if model.linkages else None
         self._objects = [made.joint(each.channel).qposadr[0] for each in scene.objects]
         self._links = slice(1, len(model.body.links) + 1)
         self._shapes = made.geom_bodyid <= len(model.body.links)
@@ -73,7 +77,8 @@ class MujocoEngine(Engine):
         if self._uneven:
             self._choose_solids(row, variation.ground, self._uneven)
         qpos, count = self._qpos[row], len(self._q)
-        qpos[self._all_q], self._qvel[row, self._all_v] = placement.angles, placement.speeds
+        for name, state in placed_hinges(self._robot, placement).items():
+            qpos[self._at[name][0]], self._qvel[row, self._at[name][1]] = state
         if self._free:
             qpos[:7] = placement.base
         for at, position in zip(self._objects, placement.objects, strict=True):
@@ -90,7 +95,10 @@ class MujocoEngine(Engine):
         # With this much more inertia, explicit damping is the trapezoidal rule: stable, and true to second order.
         self._armature[:, v] = self._rotor + drive.damping * (self.dt / 2)
         # MuJoCo feeds back the rotor's angle, and the encoder is on the link.
-        control = (demand - (drive.stiffness * self._twist)[:, None])[rows]
+        ahead, linked = self._twist, self._linked
+        if linked:
+            ahead = linked.prepare(rows, self.dt * demand.shape[1], self.rotor_speeds)
+        control = (demand - (drive.stiffness * ahead)[:, None])[rows]
         ids = None if isinstance(rows, slice) else rows
         taken = self._batch.rollout(demand.shape[1], control, record=("actuator_force", "qvel"), ids=ids)
         pushes, speeds = taken["actuator_force"], taken["qvel"].take(v, axis=2)
@@ -98,14 +106,23 @@ class MujocoEngine(Engine):
             whole = np.zeros((2, *demand.shape))
             whole[:, ids] = pushes, speeds
             pushes, speeds = whole
+        if linked:
+            speeds = speeds @ linked.gearing.ratios.mT
         speeds = (speeds + np.concatenate([self.rotor_speeds[:, None], speeds[:, :-1]], axis=1)) / 2
         self.angles, self.rotor_speeds = self._qpos.take(q, axis=1), self._qvel.take(v, axis=1)
         self.speeds = self.rotor_speeds.copy()
         if self._geared:
             self._twist = twist = self._qpos.take(q + 1, axis=1)
-            self.gear_nm = self._spring * (clip(twist, -self._gap, self._gap) - twist)
             self.angles += twist
             self.speeds += self._qvel.take(v + 1, axis=1)
+            if linked:
+                self.angles = self._robot.servo_angles(
+                    dict(zip(self._robot.driven, self.angles.T, strict=True))
+                )
+                twist, self.speeds, self.rotor_speeds = map(
+                    linked.gearing.of, (twist, self.speeds, self.rotor_speeds)
+                )
+            self.gear_nm = self._spring * (clip(twist, -self._gap, self._gap) - twist)
         # MuJoCo answers a blow-up by starting again from rest, and counts a warning.
         self.blown = self._batch.warning.any(axis=(1, 2)) | ~(
             abs(self.speeds).max(axis=1) < MAX_JOINT_SPEED_RAD_S
@@ -140,3 +157,39 @@ class MujocoEngine(Engine):
 
     def objects(self) -> list[Array]:
         return [self._qpos[:, at : at + 3] for at in self._objects]
+
+
+class _Linked:
+    """Keeps the tendons of the servos that are behind linkages up to date."""
+
+    def __init__(self, model: RobotModel, made: Any, batch: Any, q: Array, v: Array) -> None:
+        self._model, self._batch, self._q, self._v = model, batch, q, v
+        columns = sorted(column for column, _ in model.linkages)
+        self._dofs, self._rotors = v[columns], [made.tendon(f"rotor {column}").id for column in columns]
+        self.gearing = Gearing.about(model, model.driven_angles(model.home))
+        # The gears' tendons come first, in the joints' order.
+        self._wraps, self._servos, self._hinges = np.array(
+            [
+                (made.tendon_adr[tendon] + place, column, hinge)
+                for column, rotor in zip(columns, self._rotors, strict=True)
+                for tendon in (column, rotor)
+                for place, hinge in enumerate(np.flatnonzero(self.gearing.ratios[column]))
+            ]
+        ).T
+
+    def prepare(self, rows: Rows, duration_s: float, rotor_speeds: Array) -> Array:
+        """Set the ratios of the tick's middle. Returns how far each encoder is ahead of its tendon or joint."""
+        batch, q, v = self._batch, self._q, self._v
+        twists = batch.qpos[:, q + 1]
+        middle = batch.qpos[:, q] + twists + duration_s / 2 * batch.qvel[:, v]
+        self.gearing = gearing = Gearing.about(self._model, middle)
+        batch.expand("wrap_prm")[:, self._wraps] = gearing.ratios[:, self._servos, self._hinges]
+        # As a ratio changes it is the hinge's speed that does: the rotor has most of the inertia.
+        kept = batch.qvel[rows]
+        kept[:, v] = np.linalg.solve(gearing.ratios, rotor_speeds[..., None])[rows, :, 0]
+        batch.qvel[rows] = kept
+        for figure in ("damping", "frictionloss", "armature"):
+            of_joints = batch.expand(f"dof_{figure}")
+            batch.expand(f"tendon_{figure}")[:, self._rotors] = of_joints[:, self._dofs]
+            of_joints[:, self._dofs] = 0.0
+        return gearing.of(twists) + gearing.offsets

@@ -2,6 +2,8 @@
 
 A geared joint is two: the rotor's, and after it the gears' twist, which is free within the backlash and a stiff spring
 beyond it. The twist has an inertia of its own, K·step², which keeps that spring stable.
+
+A servo behind a linkage is a fixed tendon over the hinges that it moves, whose coefficients are the linkage's ratios.
 """
 
 from typing import Any
@@ -11,8 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robotrl.robot.body import Shape
-from robotrl.robot.servo import Servo
-from robotrl.robot.spec import RobotModel
+from robotrl.robot.spec import Joint, RobotModel
 from robotrl.robot.terrain import PITCH_M, TILE_M, bump_patch
 from robotrl.types import GRAVITY_M_S2, Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
@@ -83,15 +84,30 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
             _STUCK,
         )
     links = {hinge.name: link for link, hinge in model.body.hinges.items()}
-    for name, servo in ((joint.name, joint.servo) for joint in model.joints):
-        if servo.geared:
-            _gears(spec, bodies[links[name]], servo, usual_s)
+    ratios = model.ratios(model.driven_angles(model.home))
+    shafts = [
+        {str(links[model.driven[hinge]]): float(row[hinge]) for hinge in np.flatnonzero(row)}
+        for row in ratios
+    ]
+    for driven, shaft in zip(model.joints, shafts, strict=True):
+        if driven.servo.geared:
+            _gears(spec, bodies[links[driven.hinge]], driven, shaft, usual_s)
+    for column, (driven, shaft) in enumerate(zip(model.joints, shafts, strict=True)):
+        target, kind = str(links[driven.hinge]), mujoco.mjtTrn.mjTRN_JOINT
+        if driven.linkage:
+            target, kind = f"rotor {column}", mujoco.mjtTrn.mjTRN_TENDON
+            rotor = _tendon(spec, shaft, name=target, armature=driven.servo.armature_kg_m2, frictionloss=1.0)
+            rotor.solref_friction, rotor.solimp_friction = (2 * dt, 1), _STUCK
         spec.add_actuator(
-            target=str(links[name]),
-            trntype=mujoco.mjtTrn.mjTRN_JOINT,
-            biastype=mujoco.mjtBias.mjBIAS_AFFINE,
-            forcerange=(-1, 1),
+            target=target, trntype=kind, biastype=mujoco.mjtBias.mjBIAS_AFFINE, forcerange=(-1, 1)
         )
+    for link, hinge in model.body.hinges.items():
+        if mimic := hinge.mimic:
+            leader = {joint.name: -mimic.ratio for joint in bodies[links[mimic.leader]].joints}
+            tie = _tendon(spec, {str(link): 1.0} | leader, name=f"mimic {link}")
+            spec.add_equality(
+                type=mujoco.mjtEq.mjEQ_TENDON, name1=tie.name, solref=(2 * dt, 1), solimp=_STUCK
+            ).data[0] = mimic.offset
     for foot in model.feet:
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
@@ -125,15 +141,23 @@ def _origins(model: RobotModel) -> list[Array]:
     return [np.array(link.hinge.pivot if link.hinge else (0.0, 0.0, 0.0)) for link in model.body.links]
 
 
-def _gears(spec: Any, body: Any, servo: Servo, usual_s: float) -> None:
-    rotor = body.joints[0]
-    rotor.armature, twist = (
-        servo.armature_kg_m2,
-        body.add_joint(name=f"twist {rotor.name}", type=rotor.type, axis=rotor.axis),
-    )
+def _gears(spec: Any, body: Any, joint: Joint, shaft: dict[str, float], usual_s: float) -> None:
+    """`shaft` is the servo's speed for that of each of MuJoCo's joints."""
+    rotor, servo = body.joints[0], joint.servo
+    twist = body.add_joint(name=f"twist {rotor.name}", type=rotor.type, axis=rotor.axis)
     stiffness, gap = GEAR_STIFFNESS * servo.stall_torque_nm, servo.backlash_rad / 2
-    twist.armature, twist.damping[0] = stiffness * usual_s**2, stiffness * _GEAR_DAMPING_S
-    spec.add_tendon(stiffness=(stiffness, 0, 0), springlength=(-gap, gap)).wrap_joint(twist.name, 1)
+    twists = {f"twist {name}": ratio for name, ratio in shaft.items()}
+    spring = _tendon(spec, twists, stiffness=(stiffness, 0, 0), springlength=(-gap, gap))
+    gears = spring if joint.linkage else twist
+    gears.armature, gears.damping[0] = stiffness * usual_s**2, stiffness * _GEAR_DAMPING_S
+    rotor.armature = 0.0 if joint.linkage else servo.armature_kg_m2
+
+
+def _tendon(spec: Any, coefficients: dict[str, float], **figures: Any) -> Any:
+    tendon = spec.add_tendon(**figures)
+    for joint, coefficient in coefficients.items():
+        tendon.wrap_joint(joint, coefficient)
+    return tendon
 
 
 def _geometry(spec: Any, shape: Shape) -> dict[str, Any]:
@@ -141,5 +165,7 @@ def _geometry(spec: Any, shape: Shape) -> dict[str, Any]:
         mesh = spec.add_mesh(name=str(len(spec.meshes)), uservert=np.ravel(shape.vertices))
         return {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": mesh.name}
     x, y, z = np.array(shape.size) / 2
-    size = {"box": (x, y, z), "sphere": (x, 0, 0), "cylinder": (x, z, 0)}[shape.kind]
+    size = {"box": (x, y, z), "sphere": (x, 0, 0), "cylinder": (x, z, 0), "capsule": (x, z - x, 0)}[
+        shape.kind
+    ]
     return {"type": getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}"), "size": size}

@@ -19,6 +19,7 @@ from robotrl.errors import InputError
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
+from robotrl_sim.engines.gearing import Gearing, with_pinions
 
 _LINK_SHARE = 2.5
 _BASE_HZ = 500
@@ -34,6 +35,7 @@ def longest_step_s(model: RobotModel) -> float:
     """It leaves each rotor three quarters of its inertia, and no link or base is too light for its gearboxes."""
     if not model.figure("geared").all():
         return 1 / _BASE_HZ
+    model = with_pinions(model)
     stiffness, armature = GEAR_STIFFNESS * model.figure("stall_torque_nm"), model.figure("armature_kg_m2")
     needed = np.maximum(np.sqrt(4 * _LINK_SHARE * stiffness / armature), _BASE_HZ)
     if needed.max() > _MAX_HZ:
@@ -56,18 +58,29 @@ def longest_step_s(model: RobotModel) -> float:
 def _fastest_mode(model: RobotModel, spring: Array) -> float:
     """(ω·dt)², for K·dt² at each joint, in the worst of some poses."""
     hinges = [hinge.name for hinge in model.body.hinges.values()]
-    driven = [hinges.index(name) - len(hinges) for name in model.names]
+    driven = [hinges.index(name) - len(hinges) for name in model.driven]
     of_rotors = np.diag(1 / (model.figure("armature_kg_m2") - _LINK_SHARE * spring))
     rates = []
     for pose in (model.home, model.rest, *np.clip(model.ranges, -math.pi / 2, math.pi / 2)):
-        mass = model.body.mass_matrix(model.angles(pose), model.angles(_LINK_SHARE * spring))
+        mass = model.body.mass_matrix(model.angles(pose), _on_hinges(model, _LINK_SHARE * spring))
         mass = mass if model.mount_m is None else mass[6:, 6:]
-        mobility = np.linalg.inv(mass)[np.ix_(driven, driven)] + of_rotors
+        ratios = model.ratios(model.driven_angles(pose))
+        mobility = ratios @ np.linalg.inv(mass)[np.ix_(driven, driven)] @ ratios.T + of_rotors
         rates.append(np.linalg.eigvalsh(mobility * np.sqrt(np.outer(spring, spring)))[-1])
     return float(max(rates))
 
 
-def link_inertia(model: RobotModel, dt: float) -> Array:
+def link_inertia(model: RobotModel, dt: float) -> dict[str, float]:
+    """What each driven hinge's link takes over from the rotors."""
+    return _on_hinges(model, _shares(model, dt))
+
+
+def _on_hinges(model: RobotModel, inertia: Array) -> dict[str, float]:
+    felt = inertia @ model.ratios(model.driven_angles(model.home)) ** 2
+    return dict(zip(model.driven, felt.tolist(), strict=True))
+
+
+def _shares(model: RobotModel, dt: float) -> Array:
     return _LINK_SHARE * GEAR_STIFFNESS * model.figure("stall_torque_nm") * model.figure("geared") * dt**2
 
 
@@ -80,7 +93,7 @@ class Rotors:
             zip(
                 (GEAR_STIFFNESS * model.figure("stall_torque_nm")).tolist(),
                 (model.figure("backlash_rad") / 2).tolist(),
-                ((model.figure("armature_kg_m2") - link_inertia(model, dt)) / dt).tolist(),
+                ((model.figure("armature_kg_m2") - _shares(model, dt)) / dt).tolist(),
                 strict=True,
             )
         )
@@ -126,3 +139,17 @@ class Rotors:
             return forces
 
         return geared if self._geared else direct
+
+
+def through(gearing: Gearing, torques: Torques) -> Torques:
+    """`torques` works on the servos' side of the linkages, and the result on the hinges'."""
+    ratios, offsets = gearing
+
+    def linked(demands: list[float], states: Sequence[JointState]) -> list[float]:
+        moving = ratios @ [state[:2] for state in states]
+        moving[:, 0] += offsets
+        return list(
+            torques(demands, [(angle, speed, None, None) for angle, speed in moving.tolist()]) @ ratios
+        )
+
+    return linked

@@ -1,1 +1,1 @@
-"""Read a user's URDF into a RobotModel, auditing it on the way."""
+"""Read a URDF, or the xacro that expands to one, into a Drawing."""

@@ -1,6 +1,5 @@
-"""Read a <link>: its shapes, and a mass and inertia that can be believed."""
+"""Read a <link>: its shapes, mass and inertia."""
 
-from collections import defaultdict
 from functools import cache
 from xml.etree.ElementTree import Element
 
@@ -8,28 +7,31 @@ import numpy as np
 
 from robotrl.robot.body import Link, Shape
 from robotrl.types import Array, mat3, vec3
-from robotrl_sim.importers.urdf.document import Document
-from robotrl_sim.importers.urdf.meshes import find_mesh, mesh_points, outline
-from robotrl_sim.solids import box_inertia
+from robotrl_sim.importers.document import Document
+from robotrl_sim.importers.drawing import ENOUGH_SHAPES, LEFT_OUT, MAX_SIZE_M, extent
+from robotrl_sim.importers.meshes import find_mesh, hull, mesh_points, outline
 
-_MAX_SIZE_M = 5.0
 _DENSEST_KG_M3 = 25_000
 
 
 class LinkReader:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, findings: dict[str, list[str]]) -> None:
         self._document = document
         self._outline = cache(lambda path: outline(mesh_points(path)))
-        self.findings: dict[str, list[str]] = defaultdict(list)  # what was assumed, and for which links
+        self.findings = findings
         self.missing: dict[str, Element] = {}  # collision meshes that were not found
 
-    def read(self, node: Element, frame: Array, children: list[Array]) -> Link:
-        """`frame` is the link's place in the base frame, and `children` are those of its child links."""
+    def read(self, node: Element, frame: Array, inner: bool) -> Link:
+        """`frame` is the link's place in the base frame. An `inner` link has a moving joint below it."""
         document, name = self._document, node.attrib["name"]
         for mesh in node.findall("visual/geometry/mesh"):
             if not find_mesh(filename := mesh.get("filename", ""), document.path):
                 self.findings["visual meshes not found, and not needed"].append(filename)
+        missed = dict(self.missing)
         shapes = self.shapes(node, "collision", frame)
+        if inner and len(shapes) >= ENOUGH_SHAPES:
+            self.findings[LEFT_OUT] += sorted(self.missing.keys() - missed.keys())
+            self.missing = missed
         inertial = node.find("inertial")
         if inertial is None:
             self.findings["no inertial data, so no mass"].append(name)
@@ -41,21 +43,14 @@ class LinkReader:
         written = inertial.find("inertia")
         entries = [document.number(written, f"i{''.join(sorted(a + b))}", "0") for a in "xyz" for b in "xyz"]
         inertia = place[:3, :3] @ np.reshape(entries, (3, 3)) @ place[:3, :3].T
-        marks = [shape.points() for shape in shapes] or [
-            frame[:3, 3],
-            place[:3, 3],
-            *(c[:3, 3] for c in children),
-        ]
-        size = np.maximum(np.ptp(np.vstack(marks), axis=0), 0.02)
-        if shapes and mass > 20 and mass / size.prod() > _DENSEST_KG_M3:
+        if (
+            shapes
+            and mass > 20
+            and mass / extent([shape.points() for shape in shapes]).prod() > _DENSEST_KG_M3
+        ):
             raise document.error(
                 inertial, f"{name} weighs {mass:g} kg, denser than any metal; write kg, not g"
             )
-        estimate = box_inertia(mass, size)
-        if not _believable(inertia, estimate):
-            if mass:
-                self.findings["inertia is a placeholder or impossible, so taken from the shape"].append(name)
-            inertia = estimate
         return Link(name, None, mass, vec3(place[:3, 3]), mat3(inertia), shapes)
 
     def shapes(self, link: Element, tag: str, frame: Array) -> tuple[Shape, ...]:
@@ -73,7 +68,9 @@ class LinkReader:
         elif geometry.tag in ("cylinder", "capsule"):
             width = 2 * document.number(geometry, "radius")
             length = document.number(geometry, "length") + width * (geometry.tag == "capsule")
-            shape = Shape("cylinder", (width, width, length), centre, turn)
+            shape = Shape(
+                "capsule" if geometry.tag == "capsule" else "cylinder", (width, width, length), centre, turn
+            )
         elif geometry.tag == "mesh":
             filename = document.text(geometry, "filename")
             if not (path := find_mesh(filename, document.path)):
@@ -81,26 +78,13 @@ class LinkReader:
                     self.missing[filename] = geometry
                 return None
             points = self._outline(path.resolve()) * document.numbers(geometry, "scale", 3, "1 1 1")
-            middle = points.mean(axis=0)
-            centre = vec3(place[:3, :3] @ middle + place[:3, 3])
-            shape = Shape(
-                "hull", vec3(np.ptp(points, axis=0)), centre, turn, tuple(map(vec3, points - middle))
-            )
+            shape = hull(points, place)
         else:
             raise document.error(geometry, "<geometry> needs a <box>, <cylinder>, <sphere> or <mesh>")
-        if min(shape.size) < 0 or max(shape.size) > _MAX_SIZE_M:
+        if min(shape.size) < 0 or max(shape.size) > MAX_SIZE_M:
             raise document.error(
                 geometry,
                 f"this shape measures {' × '.join(f'{side:g}' for side in shape.size)} m. Sizes are in metres, "
-                f'from 0 to {_MAX_SIZE_M:g}; a mesh in millimetres needs scale="0.001 0.001 0.001"',
+                f'from 0 to {MAX_SIZE_M:g}; a mesh in millimetres needs scale="0.001 0.001 0.001"',
             )
         return shape if min(shape.size) > 0 else None
-
-
-def _believable(inertia: Array, estimate: Array) -> bool:
-    """Whether a solid could have this inertia, and it is near that of a box of the same mass and size."""
-    small, middle, large = np.linalg.eigvalsh(inertia)
-    typical = np.trace(estimate)
-    return bool(
-        small > 0 and large <= 1.1 * (small + middle) and typical / 50 < np.trace(inertia) < 20 * typical
-    )

@@ -1,4 +1,4 @@
-"""A URDF file as XML, with errors that name the line."""
+"""A robot's file as XML, with errors that name the line."""
 
 import math
 from pathlib import Path
@@ -8,34 +8,31 @@ from xml.parsers import expat
 import numpy as np
 
 from robotrl.errors import InputError
-from robotrl.files import read_limited
 from robotrl.robot.body import from_rpy
 from robotrl.types import Array
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
-MAX_SHAPES = 1000
 MAX_ELEMENTS = 200_000
-_XACRO = "this is a xacro template; expand it first: xacro FILE > robot.urdf"
+XACRO = "this is a xacro template, which is run only from a file with .xacro in its name"
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, data: bytes, expanded: bool = False) -> None:
+        """If it was `expanded` from a xacro, its lines are not the file's."""
+        self.path, self._expanded = path, expanded
         self.doubtful: list[str] = []  # where an rpy could be either radians or degrees
         self._lines: dict[Element, int] = {}
-        self.root = self._parse(read_limited(path, MAX_BYTES))
-        if self.root.tag != "robot":
-            raise self.error(self.root, f"a URDF starts with <robot>, not <{self.root.tag}>")
-        for node in self.root:
-            if node.tag.startswith("xacro:"):
-                raise self.error(node, _XACRO)
-        for tag in ("collision", "visual"):
-            if beyond := self.root.findall(f"link/{tag}")[MAX_SHAPES:]:
-                raise self.error(beyond[0], f"there are more than {MAX_SHAPES} <{tag}> shapes; merge some")
+        self.root = self._parse(data)
 
     def error(self, node: Element, message: str) -> InputError:
-        return InputError(f"{self.path}, line {self._lines[node]}: {message}")
+        return InputError(f"{self.path}, {self._where(node)}: {message}")
+
+    def _where(self, node: Element) -> str:
+        if not self._expanded:
+            return f"line {self._lines[node]}"
+        top = next((top for top in self.root if node in top.iter()), self.root)
+        return f"{top.tag} {top.get('name', '')}"
 
     def text(self, node: Element, attribute: str) -> str:
         if not (value := node.get(attribute, "").strip()):
@@ -58,7 +55,7 @@ class Document:
             values = []
         if len(values) != count or not all(math.isfinite(v) and abs(v) < 1e20 for v in values):
             cure = f"write {count} finite number(s), with decimal points and spaces between"
-            raise self.error(node, f'{attribute}="{text[:60]}": {_XACRO if "$" in text else cure}')
+            raise self.error(node, f'{attribute}="{text[:60]}": {XACRO if "$" in text else cure}')
         return np.array(values)
 
     def number(self, node: Element | None, attribute: str, default: str | None = None) -> float:
@@ -82,7 +79,7 @@ class Document:
                 origin, f'rpy="{origin.attrib["rpy"][:60]}" looks like degrees; write radians: rpy="{meant}"'
             )
         if any(angle and angle.is_integer() for angle in angles):
-            self.doubtful.append(f"line {self._lines[origin]}")
+            self.doubtful.append(self._where(origin))
         return angles
 
     def _parse(self, data: bytes) -> Element:
