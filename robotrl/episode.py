@@ -7,7 +7,23 @@ from enum import StrEnum
 import numpy as np
 
 from robotrl.robot.state import Layout
-from robotrl.types import Array
+from robotrl.robot.steering import CommandEnvelope
+from robotrl.robot.terrain import Pushes, Terrain
+from robotrl.types import Array, Vec3
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Conditions that a searcher chooses for a simulated trial of a steered task, in place of drawn ones."""
+
+    world: (
+        int  # in one round, trials with the same number get the same robot and noise, so they compare closely
+    )
+    command: Vec3 | None = None  # held throughout
+    duration_s: float | None = None  # if it is to be shorter than the task's
+    terrain: Terrain | None = None
+    pushes: Pushes | None = None
+    envelope: CommandEnvelope | None = None  # over which commands are drawn
 
 
 @dataclass(frozen=True)
@@ -18,6 +34,7 @@ class Proposal:
     noise_std: float = 0.0  # of Gaussian noise added to every command, in the command's unit
     smooth_s: float = 0.0  # the time over which that noise is smoothed
     explore: float = 0.0  # how far a policy that can explore by itself does so
+    scenario: Scenario | None = None
 
 
 class Ending(StrEnum):

@@ -11,14 +11,14 @@ import numpy as np
 
 from robotrl.env.recorder import Recorder
 from robotrl.env.robots import Endings, Finished, Robots
-from robotrl.episode import Ending, Episode, Proposal, Trace
+from robotrl.episode import Ending, Episode, Proposal, Scenario, Trace
 from robotrl.errors import InputError, MeasurementFailed, OutOfSight, RobotFault, SafetyStop
 from robotrl.robot.state import State, States
 from robotrl.safety.heat import CurrentMeter
 from robotrl.tasks.base import Task
 from robotrl.types import Array, Rng
 
-_CAPPED = Finished()
+_CAPPED, _AS_DRAWN = Finished(), Scenario(0)
 _REFUSED = ("command", "duration")  # these limits stop a trial before its step is taken
 
 
@@ -39,13 +39,21 @@ class Environment:
         self._arrives = type(task).arrived is not Task.arrived
         self._commands = np.zeros((robots.size, task.steps + 1, 3)) if task.steered else None
 
-    def reset(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> list[int]:
+    def reset(
+        self, rows: list[int], starts: Array, rngs: Sequence[Rng], scenarios: Sequence[Scenario | None] = ()
+    ) -> list[int]:
         """Begin a trial in each of these rows. Returns those that ended before their first step."""
-        others, self.running = self.running, sorted({*self.running, *rows})
+        others, self.running, task = self.running, sorted({*self.running, *rows}), self.task
+        staged = {row: own for row, own in zip(rows, scenarios, strict=False) if own}
+        self.robots.stage(staged)
         endings = self.robots.begin(rows, starts, rngs)
-        if self._commands is not None:
-            self._commands[rows] = [self.task.commands(rng.spawn(1)[0]) for rng in rngs]
-        self.recorder.rewind(rows)
+        for row, rng in zip(rows, rngs, strict=True):
+            own = staged.get(row, _AS_DRAWN)
+            self.recorder.rewind(
+                row, round(own.duration_s / task.spec.period_s) if own.duration_s else task.steps
+            )
+            if self._commands is not None:
+                self._commands[row] = task.steer(own, rng.spawn(1)[0])
         self.state = self._steered(self.robots.state)
         self.recorder.begin(rows, self._steered(self.robots.reading))
         first = self.first.values.copy() if others else self.state.values.copy()
@@ -133,7 +141,7 @@ class Environment:
         """With the task's command as a last channel."""
         if self._commands is None:
             return states
-        now = np.array(
-            [own[min(self.recorder.steps(row), self.task.steps)] for row, own in enumerate(self._commands)]
-        )
+        now = self._commands[
+            np.arange(len(self._commands)), np.minimum(self.recorder.all_steps(), self.task.steps)
+        ]
         return States(states.times_s, np.concatenate([states.values, now], axis=1), self._layout)

@@ -11,6 +11,7 @@ class Recorder:
     def __init__(self, robots: int, steps: int, layout: Layout, commands: int) -> None:
         self._cap, self._layout, self._now = steps, layout, 0
         self._began, self._ended = [0] * robots, dict[int, int]()
+        self._last = [0] * robots
         self._due: dict[int, list[int]] = {}
         self._times, self._paid = np.zeros((2, steps + 1, robots))
         self._observations = np.zeros((steps + 1, robots, layout.size))
@@ -19,11 +20,15 @@ class Recorder:
     def steps(self, row: int) -> int:
         return self._ended.get(row, self._now) - self._began[row]
 
-    def rewind(self, rows: list[int]) -> None:
-        self._due.setdefault(self._now + self._cap, []).extend(rows)
-        for row in rows:
-            self._began[row] = self._now
-            self._ended.pop(row, None)
+    def all_steps(self) -> Array:
+        """Since each row's trial began, whether or not it has ended."""
+        return np.asarray(self._now - np.array(self._began))
+
+    def rewind(self, row: int, steps: int) -> None:
+        """The trial may take so many steps, if the ring holds them."""
+        self._began[row], self._last[row] = self._now, self._now + min(steps, self._cap)
+        self._due.setdefault(self._last[row], []).append(row)
+        self._ended.pop(row, None)
 
     def begin(self, rows: list[int], reading: States) -> None:
         at = self._now % (self._cap + 1), rows
@@ -32,7 +37,7 @@ class Recorder:
     def tick(self) -> list[int]:
         """Count a step. Returns the rows for which it is the last that a trial may take."""
         self._now += 1
-        return [row for row in self._due.pop(self._now, ()) if self.steps(row) == self._cap]
+        return [row for row in self._due.pop(self._now, ()) if self._last[row] == self._now]
 
     def write(self, reading: States, requested: Array, applied: Array, paid: Array | None) -> None:
         at = self._now % (self._cap + 1)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from robotrl.episode import Trace
+from robotrl.episode import Scenario, Trace
 from robotrl.robot.state import States
 from robotrl.types import Array, Rng
 
@@ -26,6 +26,9 @@ class Robots(ABC):
     state: States  # the newest value of every reading, for policies, which must not see a gap
     applied: Array  # the last commands, after the limits
     paid: Array | None = None  # the last rewards, where the world gives them and not the task
+
+    def stage(self, scenarios: Mapping[int, Scenario]) -> None:  # noqa: B027
+        """Have the next `begin` give these rows their terrain and pushes, where that can be done."""
 
     @abstractmethod
     def begin(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> Endings:

@@ -1,11 +1,11 @@
 """Simulated robots behind the limiter and the monitor that SafeRobot uses. They are set down, not homed or parked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from robotrl.env.robots import Endings, Robots
-from robotrl.episode import Trace
+from robotrl.episode import Scenario, Trace
 from robotrl.errors import SafetyStop
 from robotrl.robot.backend import BatchBackend, Caps
 from robotrl.robot.state import States
@@ -25,6 +25,9 @@ class SimulatedRobots(Robots):
         self._by_position, self._home = spec.model.command.sets_pose, spec.model.home
         self.applied = np.zeros((self.size, len(self._home)))
         self._watch = monitor.begun(self._gauges, backend.read())
+
+    def stage(self, scenarios: Mapping[int, Scenario]) -> None:
+        self._backend.surroundings = {row: (own.terrain, own.pushes) for row, own in scenarios.items()}
 
     def begin(self, rows: list[int], starts: Array, rngs: Sequence[Rng]) -> Endings:
         backend, limits = self._backend, self._limits

@@ -18,10 +18,10 @@ from robotrl.operator import Operator
 from robotrl.policies.base import Policy
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import Rollout
-from robotrl.store.records import Header
+from robotrl.store.records import Driving, Header
 from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
-from robotrl.types import Json
+from robotrl.types import Array, Json
 
 _VERDICT_TRIALS = {False: 20, True: 5}  # in simulation, and on a port
 
@@ -49,6 +49,10 @@ class Experiment(ABC):
         """In simulation. The caller closes it."""
 
     def proving_ground(self) -> ProvingGround | None:
+        return None
+
+    def driving(self, params: Array) -> Driving | None:
+        """What a gait that can be driven claims, and in simulation a check of that."""
         return None
 
     def searcher(self, operator: Operator | None = None, checkpoints: Checkpoints | None = None) -> Searcher:
@@ -116,6 +120,7 @@ class Experiment(ABC):
             task.least_reward,
             goal=task.goal,
             relabel=task.relabel,
+            objective=getattr(task.options, "objective", None),
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from robotrl.config.schema import Config
 from robotrl.errors import InputError
+from robotrl.experiment import drivable
 from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
 from robotrl.experiment.choices import read_choices, value_policy
 from robotrl.experiment.hardware import Hardware
@@ -13,6 +14,7 @@ from robotrl.experiment.pacing import pace
 from robotrl.experiment.registry import POLICIES, TASKS, find_part
 from robotrl.experiment.robot_experiment import RobotExperiment, steered
 from robotrl.policies.base import Policy
+from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.values.policy import Values
 from robotrl.robot.sections import Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
@@ -22,6 +24,7 @@ from robotrl.store.records import Header
 from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
 from robotrl.tasks.gait import GaitTask
+from robotrl.types import Json
 from robotrl_sim.models import corrected, load_model
 from robotrl_sim.plant import physics_step_s
 from robotrl_sim.scene.sensors import full_layout
@@ -61,21 +64,27 @@ def build(
         raise InputError("the task must set `worst`, a score that no finished trial goes below", "task.name")
     task.weighed()
     offered = replace(task.spec, commands=limits.commands(spec.model), view=task.view)
+    files = None
     if isinstance(task, GaitTask) and not stored:
         config = _for_a_gait(config, task, on_port)
-        if paced:
+        if config.policy.name == "drivable":
+            files = drivable.clearances(spec.model, limits)
 
-            def slowed(slowness: float) -> Policy:
-                return _policy(config.updated("policy", slowness=slowness), task, offered, None, on_port, [])[
-                    1
-                ]
+        def made(changes: Json) -> Any:
+            return _policy(config.updated("policy", **changes), task, offered, None, on_port, [], files)[1]
 
-            usual = _policy(config, task, offered, None, on_port, [])[1]
-            of_task, of_policy = pace(config, task, usual, slowed, limits, notes)
+        if paced and not (on_port and task.steered):
+            if isinstance(usual := made({}), Drivable):
+                of_task, of_policy = drivable.paced(config, task, made, limits, notes)
+            else:
+                of_task, of_policy = pace(
+                    config, task, usual, lambda each: made({"slowness": each}), limits, notes
+                )
             config = config.updated("task", **of_task).updated("policy", **of_policy)
             task = kind(task.spec, options.model_copy(update=of_task)).weighed()
-    config, policy, files = _policy(config, task, offered, stored, on_port, notes)
+    config, policy, files = _policy(config, task, offered, stored, on_port, notes, files)
     _refuse_mismatch(task, policy, limits)
+    notes += getattr(policy, "lost", ())
     twin_limits, supply_v = as_section(limits, spec.model), None
     if not on_port:
         physics_step_s(spec.model, config.simulation, spec.period_s)
@@ -104,6 +113,9 @@ def build(
 
 def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
     """A new gait is learnt on randomised robots, and starts out the way that its task goes."""
+    if task.steered:
+        config = config.updated("policy", name=config.policy.name or "drivable")
+        return config if on_port else drivable.with_surroundings(config, task.spec.model)
     if not on_port and "randomise" not in config.simulation.model_fields_set:
         config = config.updated("simulation", randomise=Spreads())
     if config.policy.name == "half-ellipse" and not (config.policy.model_extra or {}).get("travel"):
@@ -130,7 +142,13 @@ def _robot(
 
 
 def _policy(
-    config: Config, task: Task, offered: RobotSpec, stored: Header | None, on_port: bool, notes: list[str]
+    config: Config,
+    task: Task,
+    offered: RobotSpec,
+    stored: Header | None,
+    on_port: bool,
+    notes: list[str],
+    files: Json | None = None,
 ) -> tuple[Config, Policy, Any]:
     """The config with its policy named, that policy, and what it read from files."""
     searcher = searcher_class(config)
@@ -150,13 +168,13 @@ def _policy(
     kind, options = find_part("policy", config.policy, POLICIES, Policy, config.folder)
     if command not in kind.commands:
         raise InputError(f"this policy cannot give the {command} commands needed", "policy.name")
-    files = stored.policy_files if stored else None
+    files = stored.policy_files if stored else files
     policy: Policy
     if issubclass(kind, Values):
         files = files or read_choices(task, offered, options)
         policy = value_policy(offered, options, files, getattr(searcher, "features", "table"), config.folder)
     else:
-        files = files if stored else kind.read_files(offered, options)
+        files = files if stored else files or kind.read_files(offered, options)
         read = [files] * (files is not None)
         policy = kind(offered, options, *read)
         if not stored and (bounds := _periods_that_fit(task, policy, notes)):

@@ -15,6 +15,7 @@ SEARCHERS = {
     "finite-difference": "robotrl.learn.policy_search.finite_difference:FiniteDifference",
     "kohl-stone": "robotrl.learn.policy_search.kohl_stone:KohlStone",
     "cma-es": "robotrl.learn.policy_search.cma_es:CmaEs",
+    "drive-search": "robotrl.learn.driving.searcher:DriveSearch",
     "bayes": "robotrl.learn.policy_search.bayes:Bayes",
     "transfer": "robotrl.learn.sim2real.transfer:Transfer",
     "power": "robotrl.learn.policy_search.power:Power",
@@ -29,6 +30,7 @@ SEARCHERS = {
 }
 POLICIES = {
     "half-ellipse": "robotrl.policies.half_ellipse:HalfEllipse",
+    "drivable": "robotrl.policies.drivable.policy:Drivable",
     "periodic": "robotrl.policies.periodic:Periodic",
     "point-to-point": "robotrl.policies.point_to_point:PointToPoint",
     "linear": "robotrl.policies.linear:Linear",
@@ -40,6 +42,7 @@ POLICIES = {
 }
 TASKS = {
     "walk": "robotrl.tasks.walk:Walk",
+    "drive": "robotrl.tasks.drive:Drive",
     "rated": "robotrl.tasks.rated:Rated",
     "ball-in-cup": "robotrl.tasks.ball_in_cup:BallInCup",
     "swing-up": "robotrl.tasks.swing_up:SwingUp",

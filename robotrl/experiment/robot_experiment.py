@@ -5,21 +5,25 @@ from dataclasses import dataclass, replace
 
 from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment, searcher_class
+from robotrl.experiment.drivable import checked_envelope
 from robotrl.experiment.hardware import Hardware, Port, sensed_channels
 from robotrl.experiment.proving import BothEngines, simulated
 from robotrl.experiment.screening import screen
 from robotrl.learn.base import Problem
 from robotrl.operator import Operator
+from robotrl.policies.steerable import Steerable
 from robotrl.robot.spec import RobotModel, RobotSpec
-from robotrl.rollout.loop import RobotRollout, Rollout
+from robotrl.rollout.loop import RobotRollout, Rollout, TwoEngines
 from robotrl.safety.heat import allowed_ratio
 from robotrl.safety.limits import Limits, LimitsSection, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
 from robotrl.safety.robot import SafeRobot
+from robotrl.store.records import Driving
 from robotrl.sysid.twin import DigitalTwin
 from robotrl.tasks.base import Task
+from robotrl.tasks.drive import Drive
 from robotrl.tasks.gait import GaitTask
-from robotrl.types import Json
+from robotrl.types import Array, Json
 from robotrl_sim.scene.sensors import full_layout
 
 
@@ -58,11 +62,24 @@ class RobotExperiment(Experiment):
             task, self.policy, limits, self.config.simulation.model_copy(update=supply), operator
         )
 
-    def rollout(self) -> Rollout:
-        return simulated(self.spec, self.config.simulation, self.limits, self.task, self.policy)
+    def rollout(self, staged: bool = True) -> Rollout:
+        """Trials that a searcher has `staged` run in MuJoCo, whatever engine the others do."""
+        settings, parts = self.config.simulation, (self.limits, self.task, self.policy)
+        own = simulated(self.spec, settings, *parts)
+        if settings.engine == "mujoco" or not (staged and searcher_class(self.config).stages_trials):
+            return own
+        return TwoEngines(simulated(self.spec, settings.model_copy(update={"engine": "mujoco"}), *parts), own)
+
+    def driving(self, params: Array) -> Driving | None:
+        if not isinstance(self.policy, Steerable):
+            return None
+        if self.on_port or not isinstance(self.task, Drive):
+            return Driving(envelope=self.policy.envelope(params))
+        parts = self.spec, self.config.simulation, self.limits, self.task, self.policy
+        return checked_envelope(*parts, max(round(0.4 * self.verdict_trials), 1), params)
 
     def proving_ground(self) -> BothEngines | None:
-        if self.on_port or not isinstance(self.task, GaitTask):
+        if self.on_port or not isinstance(self.task, GaitTask) or self.task.steered:
             return None
         parts = self.spec, self.config.simulation, self.limits, self.task, self.policy
         return BothEngines(

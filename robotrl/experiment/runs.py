@@ -175,7 +175,13 @@ def _finish(
     with _resumable(run):
         searcher = experiment.searcher(progress, JournalCheckpoints(run, progress))
         summary = complete(
-            run, searcher, executor, experiment.verdict_trials, progress, experiment.proving_ground()
+            run,
+            searcher,
+            executor,
+            experiment.verdict_trials,
+            progress,
+            experiment.proving_ground(),
+            experiment.driving,
         )
         if reported:
             write_report([run.path])

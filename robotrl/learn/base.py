@@ -65,6 +65,7 @@ class Problem:
     envelope: Envelope | None = None
     desk: Checkpoints = field(default_factory=Checkpoints)
     relabel: GoalRelabeller | None = None
+    objective: str | None = None  # the task's, if it offers a choice
 
 
 class Searcher(ABC):
@@ -75,6 +76,7 @@ class Searcher(ABC):
     keeps_traces: ClassVar[bool] = False  # whether `tell` reads `Episode.trace`; if not, that is None
     needs_step_rewards: ClassVar[bool] = False
     simulates: ClassVar[bool] = False
+    stages_trials: ClassVar[bool] = False  # whether its proposals have scenarios, which only MuJoCo is given
     policies: ClassVar[tuple[str, ...]] = ()  # the only ones that it can train, the usual one first
 
     def __init__(self, problem: Problem, options: Any) -> None:

@@ -1,6 +1,7 @@
 """Carry a run from wherever its journal ends to its verdict."""
 
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 import numpy as np
@@ -15,7 +16,7 @@ from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
 from robotrl.safety.heat import discounted
 from robotrl.store.folder import RunWriter
-from robotrl.store.records import Asked, Estimate
+from robotrl.store.records import Asked, Driving, Estimate
 from robotrl.store.summary import Summary, summarise
 from robotrl.types import Array, Json
 
@@ -29,6 +30,7 @@ def complete(
     repeats: int,
     progress: Progress,
     ground: ProvingGround | None,
+    driving: Callable[[Array], Driving | None] = lambda _: None,
 ) -> Summary:
     """A gait that is learnt in simulation has a proving ground."""
     before, problem, parameters = summarise(run), searcher.problem, Parameters(run.header.parameters)
@@ -45,12 +47,12 @@ def complete(
     )
     if passed is None:
         verdict = verdict.model_copy(update={"rejected": "did not hold on other robots"})
+    params, measured = parameters.start if verdict.rejected else result, verdict.recommended
     if ground:
-        params, measured = parameters.start if verdict.rejected else result, verdict.recommended
         engine = run.header.config["simulation"]["engine"]
         long_run = ground.long_run(engine, params, measured.mean, measured.current_ratio or 0.0)
         verdict = verdict.model_copy(update={"long_run": long_run})
-    run.append(verdict)
+    run.append(verdict.model_copy(update={"driving": driving(params)}))
     summary = summarise(run)
     run.save_policy(summary.values)
     return summary

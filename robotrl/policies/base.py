@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from robotrl.episode import Proposal
+from robotrl.episode import Proposal, Scenario
 from robotrl.errors import InputError, suggest
 from robotrl.options import Interval, Options
 from robotrl.policies.parameters import Parameter, Parameters
@@ -91,6 +91,10 @@ class Policy(ABC):
     def influence(self, times: Array) -> Array:
         """(times, parameters): how far each parameter acts at each time."""
         return np.ones((len(times), len(self.parameters)))
+
+    def scenario(self, proposal: Proposal) -> Scenario | None:
+        """The conditions of a proposal's trial."""
+        return proposal.scenario
 
     def picture(self, params: Array) -> Json:
         """What a report can draw of these parameters, if anything."""

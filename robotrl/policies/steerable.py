@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from robotrl.episode import Proposal
+from robotrl.episode import Proposal, Scenario
 from robotrl.policies.base import Controller, Controllers, Policy
 from robotrl.robot.state import States
 from robotrl.robot.steering import CommandEnvelope
@@ -39,6 +40,10 @@ class Steerable(Policy):
     @abstractmethod
     def driver(self, params: Array) -> Driver:
         """For rows of parameters."""
+
+    def scenario(self, proposal: Proposal) -> Scenario:
+        """A gait is asked for all that it claims to do, and no more."""
+        return replace(proposal.scenario or Scenario(0), envelope=self.envelope(proposal.params))
 
     def controller(self, params: Array) -> Controller:
         driver = self.driver(params[None])

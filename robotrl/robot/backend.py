@@ -1,12 +1,13 @@
 """The one interface to a robot, simulated or real. Only SafeRobot calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from robotrl.errors import RobotFault
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
+from robotrl.robot.terrain import Pushes, Terrain
 from robotrl.types import Array, Rng
 
 
@@ -52,6 +53,7 @@ class BatchBackend(Protocol):
     spec: RobotSpec
     size: int
     temperature_c: float  # that the servos are set to have
+    surroundings: Mapping[int, tuple[Terrain | None, Pushes | None]]  # for some rows, in place of drawn ones
 
     def begin(
         self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: Array

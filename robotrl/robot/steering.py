@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.types import Array, Json
+from robotrl.types import Array, Json, Rng
 
 
 class CommandEnvelope(NamedTuple):
@@ -29,6 +29,29 @@ class CommandEnvelope(NamedTuple):
 
     def limited(self, commands: Array) -> Array:
         return self.commands(self.shares(commands))
+
+    def drawn(self, count: int, rng: Rng) -> Array:
+        """Commands that span it. A third go one way only, and two thirds are at its edge."""
+        shares = rng.dirichlet(np.ones(3), count) * (self.commands(np.ones(3)) > 0) + 1e-12
+        alone = rng.random((count, 1)) < 1 / 3
+        shares = np.where(alone, shares == shares.max(axis=1, keepdims=True), shares)
+        sizes = np.minimum(3 * rng.random((count, 1)), 1.0) * rng.choice((-1, 1), (count, 3))
+        return self.commands(sizes * shares / shares.sum(axis=1, keepdims=True))
+
+    def corners(self) -> Array:
+        """Each top speed by itself: forward, backward, left, right, anticlockwise and clockwise, if it has them."""
+        corners = self.commands(np.repeat(np.eye(3), 2, axis=0) * np.tile([[1], [-1]], (3, 1))) + 0.0
+        return np.asarray(corners[corners.any(axis=1)])
+
+    def ways(self) -> Array:
+        """The same, without their mirror images."""
+        corners = self.corners()
+        return np.concatenate([corners[:2], corners[2::2]])
+
+    def errors(self, asked: Array, achieved: Array) -> Array:
+        """Signed shares of the top speeds. With no sideways one, the forward one stands in."""
+        tops = self._tops(asked)
+        return np.asarray((achieved - asked) / np.where(tops > 0, tops, self.forward_m_s))
 
     def as_json(self) -> Json:
         return {

@@ -8,7 +8,7 @@ import numpy as np
 from robotrl.env.environment import Environment
 from robotrl.env.one_robot import OneRobot
 from robotrl.env.robots import Robots
-from robotrl.episode import Episode, Proposal
+from robotrl.episode import Episode, Proposal, Scenario
 from robotrl.policies.base import Controller, Controllers, Policy
 from robotrl.policies.exploration import exploration
 from robotrl.safety.robot import SafeRobot
@@ -19,11 +19,15 @@ _MOST_STEPS = 200_000  # of a batch's trials together, which are all in memory
 
 
 def drive(
-    environment: Environment, controllers: Controllers, rngs: Sequence[Rng], noise: Array | None = None
+    environment: Environment,
+    controllers: Controllers,
+    rngs: Sequence[Rng],
+    noise: Array | None = None,
+    scenarios: Sequence[Scenario | None] = (),
 ) -> None:
     """Run the first rows until each trial is over. `noise` is (rows, steps, commands). The caller parks."""
     count, size, step = len(rngs), environment.robots.size, 0
-    environment.reset(list(range(count)), controllers.starts, rngs)
+    environment.reset(list(range(count)), controllers.starts, rngs, scenarios)
     while environment.running:
         requested = controllers.act(step, environment.state, environment.running)
         if noise is not None:
@@ -86,7 +90,7 @@ class Rollout:
         controllers = self.policy.controllers(proposals, own)
         decisions = controllers.decisions or [None] * len(proposals)
         try:
-            drive(environment, controllers, worlds, noise)
+            drive(environment, controllers, worlds, noise, list(map(self.policy.scenario, proposals)))
             return [
                 environment.episode(row, proposal, None if noise is None else noise[row], decisions[row])
                 for row, proposal in enumerate(proposals)
@@ -110,3 +114,26 @@ class RobotRollout(Rollout):
         super().__init__(lambda _: OneRobot(robot, task), task, policy)
         self.robot = robot
         self.environment(1)
+
+
+class TwoEngines(Rollout):
+    """Trials that a searcher stages run in one engine, and all others, such as the verdict's, in another."""
+
+    def __init__(self, staged: Rollout, others: Rollout) -> None:
+        self._staged, self._others = staged, others
+        self.task, self.policy, self.capacity = staged.task, staged.policy, staged.capacity
+        self.environment = others.environment  # type: ignore[method-assign]
+
+    def batch(self, proposals: Sequence[Proposal], rngs: Sequence[Rng]) -> list[Episode]:
+        rollout = self._staged if proposals[0].scenario else self._others
+        cuts = [
+            slice(first, first + rollout.capacity) for first in range(0, len(proposals), rollout.capacity)
+        ]
+        return [episode for cut in cuts for episode in rollout.batch(proposals[cut], rngs[cut])]
+
+    def raise_if_interrupted(self) -> None:
+        """Simulated robots hold no signal back."""
+
+    def close(self) -> None:
+        self._staged.close()
+        self._others.close()

@@ -20,7 +20,7 @@ from robotrl.store.folder import RunWriter
 from robotrl.store.records import Asked, Phase, Proposed, Tried
 
 MAX_REPEATS = 3
-TRACED_SEARCH_TRIALS = 500  # later ones keep no trajectory, unless the searcher reads them
+TRACED_SEARCH_TRIALS = 500  # later ones, and staged ones, keep no trajectory, unless the searcher reads them
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class TrialScheduler:
             take(past, past.episode(proposals[past.slot], trace))
         while waiting and self.spent < budget:
             slots = list(waiting)[: int(min(len(waiting), budget - self.spent))]
-            jobs = [Job(proposals[slot], self.seed(number, slot, attempts[slot])) for slot in slots]
+            worlds = [own.scenario.world if own.scenario else slot for slot, own in enumerate(proposals)]
+            jobs = [Job(proposals[slot], self.seed(number, worlds[slot], attempts[slot])) for slot in slots]
             for index, episode in enumerate(self._executor.run(jobs)):
                 slot = slots[index]
                 with unbroken():
@@ -104,7 +105,8 @@ class TrialScheduler:
         return [proposed.proposal() for proposed in past.proposals]
 
     def _record(self, number: int, slot: int, attempt: int, episode: Episode) -> Tried:
-        wanted = self._keeps_traces or self._phase != "search" or self.spent < TRACED_SEARCH_TRIALS
+        early = self.spent < TRACED_SEARCH_TRIALS and not episode.proposal.scenario
+        wanted = self._keeps_traces or self._phase != "search" or early
         result = Tried(
             phase=self._phase,
             round=number,

@@ -38,10 +38,11 @@ class CurrentMeter:
         rms_a = np.sqrt(np.einsum("ij,ij->j", steady, steady) / len(steady))
         # The supply feeds each winding for its duty's share of the time.
         drawn = load * (load + speed * self._duty_per_rad_s) * self._supply_a_v / np.maximum(volts, 1.0)
-        found = rms_a.max(), (rms_a / self._rating_a).max(), drawn.sum(axis=1).max()
-        return dict(
-            zip(("rms_current_a", "current_ratio", "peak_supply_a"), np.round(found, 4).tolist(), strict=True)
-        )
+        supply_a = drawn.sum(axis=1)
+        power_w = (np.maximum(supply_a, 0) * volts.mean(axis=1))[-len(steady) :].mean()
+        found = rms_a.max(), (rms_a / self._rating_a).max(), supply_a.max(), power_w
+        names = "rms_current_a", "current_ratio", "peak_supply_a", "power_w"
+        return dict(zip(names, np.round(found, 4).tolist(), strict=True))
 
 
 def allowed_ratio(model: RobotModel, stop_c: Array, endurance_s: float | None) -> float:

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
-from robotrl.episode import Ending, Episode, Proposal, Trace
+from robotrl.episode import Ending, Episode, Proposal, Scenario, Trace
 from robotrl.policies.parameters import Parameter
 from robotrl.robot.spec import RobotModel
-from robotrl.types import Json
+from robotrl.robot.steering import CommandEnvelope
+from robotrl.types import Json, Vec3
 
 FORMAT = 2
 Phase = Literal["search", "verdict", "eval"]
@@ -104,13 +105,14 @@ class Proposed(Stored):
     noise_std: float = 0.0
     smooth_s: float = 0.0
     explore: float = 0.0
+    scenario: Scenario | None = None
 
     @classmethod
     def of(cls, proposal: Proposal) -> "Proposed":
         return cls(**vars(proposal) | {"params": proposal.params.tolist()})
 
     def proposal(self) -> Proposal:
-        return Proposal(np.array(self.params), self.noise_std, self.smooth_s, self.explore)
+        return Proposal(np.array(self.params), self.noise_std, self.smooth_s, self.explore, self.scenario)
 
 
 class Asked(Stored):
@@ -186,6 +188,21 @@ class LongRun(Stored):
     detail: str  # why it ended early, if it did
 
 
+class Corner(Stored):
+    """One of a drivable gait's top speeds, on a level floor."""
+
+    command: Vec3
+    achieved: Vec3 | None  # the mean of the trials that finished
+    current_ratio: float | None  # the highest among them
+    trials: int
+    safety_stops: int
+
+
+class Driving(Stored):
+    envelope: CommandEnvelope
+    corners: tuple[Corner, ...] = ()
+
+
 class Verdict(Stored):
     type: Literal["verdict"] = "verdict"
     outcome: Literal["gain", "no clear gain", "loss"]
@@ -197,6 +214,7 @@ class Verdict(Stored):
     params: tuple[float, ...] | None = None  # of the result, if not the last estimate
     rejected: str | None = None  # why the run keeps its start, if it does
     long_run: LongRun | None = None  # of what it recommends
+    driving: Driving | None = None  # likewise
 
     @property
     def recommended(self) -> Measurement:

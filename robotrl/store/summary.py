@@ -11,7 +11,7 @@ from robotrl.episode import Ending
 from robotrl.safety.heat import endurance_s
 from robotrl.safety.limits import LimitsSection
 from robotrl.store.folder import RunFolder
-from robotrl.store.records import Asked, Estimate, Evaluation, Header, Measurement, Tried, Verdict
+from robotrl.store.records import Asked, Driving, Estimate, Evaluation, Header, Measurement, Tried, Verdict
 from robotrl.types import Array, Json
 
 
@@ -75,6 +75,7 @@ class Summary:
             "result": verdict and verdict.recommended.model_dump(exclude_none=True) | self._lasting(verdict),
             **({"rejected": self._rejected(verdict)} if verdict and verdict.rejected else {}),
             "gain": verdict and {"mean": verdict.gain, "low": verdict.gain_low, "high": verdict.gain_high},
+            **(self._driving(verdict.driving) if verdict and verdict.driving else {}),
             **({"simulated": origin.simulated.model_dump(exclude_none=True)} if origin else {}),
             **({"read": self.read} if self.read else {}),
             "warnings": self.warnings(),
@@ -93,6 +94,12 @@ class Summary:
     def lasting(self) -> list[str]:
         """How long the result can go on, and on what supply."""
         known, lines = self._lasting(self.verdict) if self.verdict else {}, []
+        if driving := self.verdict and self.verdict.driving:
+            forward, backward, sideways, turn = driving.envelope
+            lines.append(
+                f"It can be driven at {forward:.2f} m/s forward, {backward:.2f} back, "
+                f"{sideways:.2f} sideways and {turn:.2f} rad/s."
+            )
         if "current_ratio" in known:
             seconds = known["endurance_s"]
             span = (
@@ -137,6 +144,12 @@ class Summary:
             seconds = endurance_s(model, stop_c, ratio)
             known = {"current_ratio": ratio, "endurance_s": round(seconds) if seconds < math.inf else None}
         return known | ({"long_run": verdict.long_run.model_dump()} if verdict.long_run else {})
+
+    def _driving(self, driving: Driving) -> Json:
+        return {
+            "envelope": driving.envelope.as_json(),
+            "corners": [each.model_dump() for each in driving.corners],
+        }
 
     def _rejected(self, verdict: Verdict) -> Json:
         params = dict(zip(self.params, verdict.params or (), strict=True))

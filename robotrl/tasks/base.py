@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, final
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from robotrl.episode import Trace
+from robotrl.episode import Scenario, Trace
 from robotrl.errors import InputError, suggest
 from robotrl.options import Options
 from robotrl.robot.observation import Goal, GoalRelabeller, ObservationSpec
@@ -73,6 +73,10 @@ class Task(ABC):
     def commands(self, rng: Rng) -> Array:
         """(steps + 1, 3): the forward, leftward and turning speeds that a `steered` task asks for in one trial."""
         return np.zeros((self.steps + 1, 3))
+
+    def steer(self, scenario: Scenario, rng: Rng) -> Array:
+        """The same, for a task that heeds a scenario."""
+        return self.commands(rng)
 
     def arrived(self, first: State, now: State) -> bool:
         """Whether the trial ends here, in a terminal state."""

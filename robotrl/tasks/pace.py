@@ -79,7 +79,7 @@ class Strides:
                 strided_s = np.append(0, np.cumsum(np.diff(trace.times) * (whole[1:] + whole[:-1]) / 2))
                 share = whole[rows]
                 poses, steps = (poses - _poses(trace, slice(1))) / share[:, None], strided_s[rows] / share
-            lag, mismatch_rad = _like_lag(poses)
+            lag, mismatch_rad = like_lag(poses)
             drift_rad = abs((poses[lag:] - poses[:-lag]).sum(axis=0)).max()
             self._found[key] = _Alike(lag, (steps[lag:] - steps[:-lag]).sum(), drift_rad, mismatch_rad, share)
         return self._found[key]
@@ -102,7 +102,7 @@ def _poses(trace: Trace, rows: slice) -> Array:
     return np.concatenate([joints, whole("tilt")], axis=1) if "tilt" in trace.layout else joints
 
 
-def _like_lag(poses: Array) -> tuple[int, float]:
+def like_lag(poses: Array) -> tuple[int, float]:
     """The number of steps after which the robot best repeats its pose, and the RMS mismatch there."""
     count = len(poses)
     longest = count - 1 - max(count // 20, 1)

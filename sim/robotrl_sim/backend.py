@@ -1,6 +1,6 @@
 """Simulated robots as backends: one, or a batch. They never sleep, and trials start alike but for their noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from robotrl.robot.backend import Caps
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
-from robotrl.robot.terrain import Ground
+from robotrl.robot.terrain import Ground, Pushes, Terrain
 from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
 from robotrl_sim.variation import drawn
@@ -84,13 +84,18 @@ class SimBatch:
             spec.model, settings, physics_step_s(spec.model, settings, spec.period_s), size
         )
         self._physics_steps, self._steps = round(spec.period_s / plant.dt), np.zeros(size)
+        self.surroundings: Mapping[int, tuple[Terrain | None, Pushes | None]] = {}
         self._look_steps = max(round(_LOOK_S / spec.period_s), 1)
 
     def begin(
         self, rows: list[int], poses: Array, rngs: Sequence[Rng], caps: Caps, temperature_c: Array
     ) -> None:
         plant, model = self._plant, self.spec.model
-        plant.place(rows, poses, rngs, [drawn(model, self._settings, rng) for rng in rngs])
+        variations = [
+            drawn(model, self._settings, rng).among(*self.surroundings.get(row, (None, None)))
+            for row, rng in zip(rows, rngs, strict=True)
+        ]
+        plant.place(rows, poses, rngs, variations)
         plant.servos.temperature_c[rows], self._steps[rows] = temperature_c, 0
         plant.switch(rows, caps.drive, caps.speed_rad_s)
         if model.command.sets_pose:

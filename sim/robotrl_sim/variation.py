@@ -70,6 +70,11 @@ class Variation:
     ground: Ground = field(default_factory=Ground)
     pushes: Pushes | None = None
 
+    def among(self, terrain: Terrain | None, pushes: Pushes | None) -> "Variation":
+        """The same robot, with whichever of these is given."""
+        ground = replace(self.ground, terrain=terrain or self.ground.terrain)
+        return replace(self, ground=ground, pushes=pushes or self.pushes) if terrain or pushes else self
+
     @property
     def nominal(self) -> bool:
         """Whether the body and the floor are as built."""

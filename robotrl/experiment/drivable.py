@@ -1,0 +1,193 @@
+"""What a new run of a drivable gait works out about its robot, and the check of its envelope at the end."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robotrl.config.schema import Config
+from robotrl.episode import Ending, Episode, Proposal, Scenario
+from robotrl.experiment.proving import simulated
+from robotrl.learn.driving.objective import achieved, followed
+from robotrl.learn.driving.searcher import CALM, LEVEL
+from robotrl.policies.drivable.policy import Drivable
+from robotrl.policies.drivable.start import CAUTION
+from robotrl.policies.steerable import Steerable
+from robotrl.robot.legs import find_legs
+from robotrl.robot.sections import SimulationSection, Spreads
+from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.rollout.executors import Job, run_jobs
+from robotrl.rollout.loop import Rollout
+from robotrl.safety.heat import MARGIN, allowed_ratio, endurance_s
+from robotrl.safety.limits import Limits
+from robotrl.store.records import Corner, Driving
+from robotrl.tasks.base import Task
+from robotrl.types import GRAVITY_M_S2, Array, Json, clip, vec3
+from robotrl_sim.scene.sensors import full_layout
+
+_SLOWNESS = (1.0, 1.4, 2.0, 3.0)
+_CROUCH = (0.0, -0.1, -0.2)  # of a leg's length, on top of the first guess: straighter legs bear more
+_ROOM = 0.8  # of the ratio allowed: a randomised robot draws more than the nominal one
+_WEAK_S = 330.0  # that a gait on weak servos lasts: five minutes, and a little
+_SWEEP_RAD, _CLEARANCES = 0.02, 16
+_SAG_RAD = 0.09  # by which a joint that is shoved may pass its goal
+_SEED = 11
+
+
+def with_surroundings(config: Config, model: RobotModel) -> Config:
+    """Bumps and pushes in proportion to the robot, and an IMU's errors, for each spread that the config leaves out."""
+    given = config.simulation.randomise
+    if given or "randomise" not in config.simulation.model_fields_set:
+        # A biped's flat feet and high weight bear far less.
+        share = 0.15 if len(model.feet) == 2 else 1.0
+        usual = Spreads(
+            backlash=0.5,
+            imu_noise=0.5,
+            gyro_bias_rad_s=0.02,
+            imu_tilt_rad=0.02,
+            centre_m=round(min(model.reach_m / 18, 0.01), 4),
+            roughness_m=round(share * min(model.reach_m / 9, 0.05), 4),
+            slope_deg=10 * share,
+            push_m_s=round(share * 0.376 * (GRAVITY_M_S2 * model.reach_m) ** 0.5, 2),
+        )
+        config = config.updated(
+            "simulation",
+            randomise=usual.model_copy(update=given.model_dump(exclude_unset=True) if given else {}),
+        )
+    # The search lays sills of its own, so the scene must be ready for terrain.
+    return config.updated("simulation", terrain=config.simulation.terrain or LEVEL)
+
+
+def clearances(model: RobotModel, limits: Limits) -> Json:
+    """How far each leg's joints can turn from the working pose before its links meet the others."""
+    from robotrl_sim.self_contact import SelfContact  # MuJoCo is slow to import
+
+    deepest = SelfContact(model).deepest
+
+    def clear(pose: Array, joint: int) -> list[float]:
+        ends = [float(limits.low_rad[joint]), float(limits.high_rad[joint])]
+        for side, way in enumerate((-1, 1)):
+            turned = pose.copy()
+            while way * (ends[side] - turned[joint]) > 0 and abs(turned[joint] - pose[joint]) < math.pi / 2:
+                turned[joint] += way * _SWEEP_RAD
+                if deepest(turned)[0] > limits.overlap_m:
+                    ends[side] = pose[joint] + way * max(abs(turned[joint] - pose[joint]) - _SAG_RAD, 0.0)
+        return [round(float(end), 3) for end in ends]
+
+    ranges, firsts = [clear(model.home, joint) for joint in range(len(model.joints))], []
+    for leg in find_legs(model.body):
+        # Most contact is of a thigh with the trunk, so the first joint's range depends on the second's angle.
+        first, second = (model.driven.index(name) for name in leg.names[:2])
+        poses = np.tile(model.home, (_CLEARANCES, 1))
+        poses[:, second] = np.linspace(*ranges[second], _CLEARANCES)
+        firsts.append([clear(pose, first) for pose in poses])
+    return {"ranges_rad": ranges, "first_joints_rad": firsts}
+
+
+def paced(
+    config: Config, task: Task, made: Callable[[Json], Drivable], limits: Limits, notes: list[str]
+) -> tuple[Json, Json]:
+    """Options to add to the task's and to the policy's: the quickest first guess that the servos can keep up."""
+    model, given = task.spec.model, made({}).options
+    settings = config.simulation.model_copy(
+        update={"engine": "mujoco", "randomise": None, "terrain": None, "pushes": None}
+    )
+    choices = list(itertools.product([given.slowness] if given.slowness else _SLOWNESS, _CROUCH))
+    gaits = {slowness: made({"slowness": slowness}) for slowness, _ in choices}
+    rows = [_bold(gaits[slowness], crouch * model.reach_m) for slowness, crouch in choices]
+    usual = next(iter(gaits.values()))
+    with simulated(replace(task.spec, layout=full_layout(model)), settings, limits, task, usual) as rollout:
+        tried = _at_corners(rollout, usual, rows, 1, task.options.duration_s / 2.5)
+    ratios = [float(np.mean([_ratio(episode, usual) for episode in own])) for own in tried]
+    endurance, of_task = task.options.endurance_s, {}
+    allowed, least = allowed_ratio(model, limits.stop_c, endurance), min(ratios)
+    # A crawl at a third of the pace is no gait to drive.
+    brisk = min(
+        ratio
+        for ratio, (slowness, _) in zip(ratios, choices, strict=True)
+        if slowness <= max(choices[0][0], 2)
+    )
+    if endurance is None and _ROOM * allowed < brisk < np.inf:
+        endurance = min(
+            _WEAK_S, float(f"{max(endurance_s(model, limits.stop_c, least / 0.9 / MARGIN), 10):.2g}")
+        )
+        allowed, of_task = allowed_ratio(model, limits.stop_c, endurance), {"endurance_s": endurance}
+        notes.append(
+            f"a gentle gait draws {brisk:.2f} times a servo's continuous current, so the search is for one that lasts "
+            f"{endurance:g} s from cold (task.endurance_s). Stronger servos or less weight would last longer"
+        )
+    best = next(n for n, ratio in enumerate(ratios) if ratio <= max(_ROOM * allowed, least))
+    named = usual.parameters.named(rows[best])
+    crouches = {name: round(named[name], 4) for name in ("trot_crouch_m", "crawl_crouch_m")}
+    return of_task, {
+        "slowness": choices[best][0],
+        "start": (crouches if choices[best][1] else {}) | given.start,
+    }
+
+
+def _bold(gait: Drivable, crouch_m: float) -> Array:
+    """As the search will begin."""
+    params, names = gait.parameters.start.copy(), gait.parameters.names
+    params[:4] /= CAUTION
+    params[[names.index("trot_crouch_m"), names.index("crawl_crouch_m")]] += crouch_m
+    params[names.index("stuck_m")] = np.inf
+    return clip(params, gait.parameters.low, gait.parameters.high)
+
+
+def _ratio(episode: Episode, gait: Drivable) -> float:
+    """A gait that slips is held to draw more, so that one which keeps its footing is preferred."""
+    if episode.ending is not Ending.FINISHED:
+        return np.inf
+    kept = followed(episode, gait.envelope(episode.proposal.params))
+    return episode.measures["stride_current_ratio"] * (1 + max(0.3 - kept, 0))
+
+
+def _at_corners(
+    rollout: Rollout, gait: Steerable, rows: Sequence[Array], robots: int, seconds: float
+) -> list[list[Episode]]:
+    """For each row of parameters: forward, backward, left and anticlockwise on a level floor, robot by robot."""
+    jobs = [
+        Job(
+            Proposal(params, scenario=Scenario(0, vec3(corner), seconds, LEVEL, CALM)), (_SEED, number, robot)
+        )
+        for params in rows
+        for number, corner in enumerate(gait.envelope(params).ways())
+        for robot in range(robots)
+    ]
+    episodes = list(run_jobs(rollout, jobs))
+    size = len(episodes) // len(rows)
+    return [episodes[n : n + size] for n in range(0, len(episodes), size)]
+
+
+def checked_envelope(
+    spec: RobotSpec,
+    settings: SimulationSection,
+    limits: Limits,
+    task: Task,
+    gait: Steerable,
+    robots: int,
+    params: Array,
+) -> Driving:
+    """Each top speed on fresh robots, in the verdict's engine."""
+    with simulated(spec, settings, limits, task, gait) as rollout:
+        (episodes,) = _at_corners(rollout, gait, [params], robots, min(task.options.duration_s, 4.4))
+    corners = []
+    for first in range(0, len(episodes), robots):
+        own = episodes[first : first + robots]
+        done: list[Any] = [episode for episode in own if episode.ending is Ending.FINISHED]
+        assert own[0].proposal.scenario and own[0].proposal.scenario.command
+        corners.append(
+            Corner(
+                command=own[0].proposal.scenario.command,
+                achieved=vec3(np.mean([achieved(episode) for episode in done], axis=0)) if done else None,
+                current_ratio=max(
+                    (episode.measures["stride_current_ratio"] for episode in done), default=None
+                ),
+                trials=robots,
+                safety_stops=robots - len(done),
+            )
+        )
+    return Driving(envelope=gait.envelope(params), corners=tuple(corners))

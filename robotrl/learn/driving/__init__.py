@@ -1,0 +1,1 @@
+"""The search for a gait that can be driven."""

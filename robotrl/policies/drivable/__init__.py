@@ -1,0 +1,1 @@
+"""A gait that follows a command of velocity."""
