@@ -82,7 +82,7 @@ def clearances(model: RobotModel, limits: Limits) -> Json:
         # Most contact is of a thigh with the trunk, so the first joint's range depends on the second's angle.
         first, second = (model.driven.index(name) for name in leg.names[:2])
         poses = np.tile(model.home, (_CLEARANCES, 1))
-        poses[:, second] = np.linspace(*ranges[second], _CLEARANCES)
+        poses[:, second] = np.linspace(ranges[second][0], ranges[second][1], _CLEARANCES)
         firsts.append([clear(pose, first) for pose in poses])
     return {"ranges_rad": ranges, "first_joints_rad": firsts}
 

@@ -46,13 +46,18 @@ def with_true_envelope(
 
 
 def with_trims(policy: Drivable, params: Array, episodes: Sequence[Episode]) -> Array:
-    """One Newton step, from trials all over the envelope: each trim takes up the error that goes with its feature."""
+    """From trials all over the envelope, regress the feet's speeds on the velocity that they gave."""
     done = [episode for episode in episodes if episode.ending is Ending.FINISHED]
     if not done:
         return params
-    commands = np.array([asked(episode) for episode in done])
-    errors = commands - [achieved(episode) for episode in done]
-    table, changed = features(policy.envelope(params).shares(commands)), params.copy()
+    tried = policy.gait(np.array([episode.proposal.params for episode in done]))
+    feet = tried.speeds(tried.envelope.shares(np.array([asked(episode) for episode in done])), np.ones(1))
+    gait, got = (
+        policy.gait(np.tile(params, (len(done), 1))),
+        np.array([achieved(episode) for episode in done]),
+    )
+    shares = gait.envelope.shares(got, beyond=True)
+    errors, table, changed = feet - gait.speeds(shares, np.ones(1)), features(shares), params.copy()
     for axis, names, error in zip(AXES, TRIMS, errors.T, strict=True):
         if axis != "vy" or policy.steps_sideways:
             own = table[:, [FEATURES.index(name) for name in names]]

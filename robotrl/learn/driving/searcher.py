@@ -4,6 +4,7 @@ The trot and the crawl are searched by CMA-ES. All candidates of a round meet th
 short trials rank them.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
 from typing import Annotated, Any
@@ -39,8 +40,7 @@ _REFLEXES = (
     "pitch_damping_s",
     "catch_x_s",
     "catch_y_s",
-    "flinch_crouch_m",
-    "flinch_width_m",
+    "flinch_rad",
 )
 _STUCK = (0.5, 0.7, 1.0, 1.4, 2.0)  # times the first guess
 _SHOVE = 0.75  # a Froude number: 1 m/s for legs of 0.18 m
@@ -89,8 +89,7 @@ class DriveSearch(Searcher):
         crawl = int(_CRAWL * total) * walks
         yield from self._trot(total - crawl - 5 * fit)
         for _ in range(2 * bool(fit)):
-            yield from self._envelope(fit)
-            yield from self._trims(2 * fit // 3)
+            yield from self._trims(5 * fit // 3)
         yield from self._crawl(crawl)
         if walks and fit and "position" in self._policy.needs:
             yield from self._stuck(fit // 2)
@@ -118,7 +117,7 @@ class DriveSearch(Searcher):
                 self._objective,
             )
             each = [objective.level(e, envelope, self._usual[way(asked(e))]) for e in level]
-            return objective.rough(rough, envelope) + objective.pushed(pushed) + sum(each) + 0.5 * each[0]
+            return objective.rough(rough, envelope) + objective.pushed(pushed) + sum(each) + each[0]
 
         names = [
             *self.parameters.names[:4],
@@ -149,19 +148,20 @@ class DriveSearch(Searcher):
         )
 
     def _envelope(self, count: int) -> Stage:
-        corners, params = (
-            self._policy.envelope(self._best).corners(),
-            self._with(self._best, {"stuck_m": math.inf}),
-        )
-        # Each of the four speeds gets as many robots.
-        commands = np.concatenate([corners[:2], corners])
-        episodes = yield self._level(params, commands[np.arange(count) % len(commands)])
+        episodes = yield self._level(self._corners(count))
         self._best = with_true_envelope(self._policy, self._best, episodes, self.problem.current_ratio)
 
     def _trims(self, count: int) -> Stage:
-        commands = self._policy.envelope(self._best).drawn(count, self._rng)
-        episodes = yield self._level(self._with(self._best, {"stuck_m": math.inf}), commands)
-        self._best = with_trims(self._policy, self._best, episodes)
+        """Half of the trials are at the corners, and fit the envelope too."""
+        corners, policy = self._corners(count // 2), self._policy
+        episodes = yield self._level([*corners, *policy.envelope(self._best).drawn(count // 2, self._rng)])
+        fitted = with_true_envelope(policy, self._best, episodes[: len(corners)], self.problem.current_ratio)
+        self._best = with_trims(policy, fitted, episodes)
+
+    def _corners(self, count: int) -> list[Array]:
+        """Each of the four speeds gets as many robots."""
+        corners = self._policy.envelope(self._best).corners()
+        return list(itertools.islice(itertools.cycle([*corners[:2], *corners]), count))
 
     def _stuck(self, count: int) -> Stage:
         """Too ready, and it crawls over mere bumps. Too slow, and it strains at an edge."""
@@ -218,8 +218,11 @@ class DriveSearch(Searcher):
             mean += (np.clip(cma.mean, 0, 1) - mean) / max(number + 1 - int(0.8 * rounds), 1)
             self._best = whole(mean)
 
-    def _level(self, params: Array, commands: Array) -> list[Proposal]:
-        seconds = 1.2 * self._seconds(params, "trot")
+    def _level(self, commands: Sequence[Array]) -> list[Proposal]:
+        params, seconds = (
+            self._with(self._best, {"stuck_m": math.inf}),
+            1.2 * self._seconds(self._best, "trot"),
+        )
         return [
             Proposal(params, scenario=Scenario(n, vec3(own), seconds, LEVEL, CALM))
             for n, own in enumerate(commands)

@@ -24,7 +24,6 @@ _HEADING = 0.25
 _CRAWLS, _MOST_CRAWLS = 5.0, 40.0  # cycles, after it was stuck: long enough for the rear legs to cross
 _MOST_ERROR_RAD = 0.5  # of heading, that is made up for
 _MOST_STEER = 0.5  # of the top turning speed
-_SHAKEN = 0.09  # rad in the time that it takes to topple: more than walking rocks it
 _STANDS_BELOW = 0.01  # of the envelope
 
 
@@ -39,8 +38,11 @@ class Reflexes(NamedTuple):
     pitch_damping_s: Array
     catch_x_s: Array
     catch_y_s: Array
-    flinch_crouch_m: Array
     flinch_width_m: Array
+    flinch_level: Array
+    flinch_shift: Array
+    flinch_damping_s: Array
+    flinch_rad: Array
     crawl_share: Array
     stuck_m: Array
 
@@ -185,13 +187,16 @@ class GaitDriver(Driver):
         )
         roll = stepping * (reflexes.roll_damping_s * self._rates[:, :1] - reflexes.roll_gain * rocking[:, 1:])
         feet[..., 2] += roll * arms[:, 1] - pitch * arms[:, 0]
-        # Shoved, it drops and spreads its feet, so that it slides and does not tip.
+        # Shoved, it spreads its feet and gives way, so that it slides and does not tip.
         shaken = np.hypot(self._rates[:, :1], self._rates[:, 1:2]) * self._topple_s
         self._alarm = np.maximum(
-            self._alarm * (1 - self._dt / (4 * self._topple_s)), clip(shaken / _SHAKEN - 1, 0.0, 1.0)
+            self._alarm * (1 - self._dt / (4 * self._topple_s)),
+            clip(shaken / reflexes.flinch_rad - 1, 0.0, 1.0),
         )
-        feet[..., 2] += self._alarm * reflexes.flinch_crouch_m
         feet[..., 1] += self._alarm * reflexes.flinch_width_m * np.sign(arms[:, 1])
+        falling = self._alarm * (rocking + reflexes.flinch_damping_s * self._rates[:, 1::-1] * (1, -1))
+        feet[..., 2] -= reflexes.flinch_level * (falling @ arms[:, :2].T)
+        feet[..., :2] += (reflexes.flinch_shift * self._height * falling)[:, None]
         tilts[..., 0], tilts[..., 1] = roll, pitch
         feet[..., 0] += self._height * reflexes.catch_x_s * self._rates[:, 1:2] * lifted
         feet[..., 1] -= self._height * reflexes.catch_y_s * self._rates[:, :1] * lifted

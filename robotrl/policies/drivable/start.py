@@ -22,7 +22,7 @@ _TRAVEL = 0.28  # how far a foot goes each way, as a share of the body's advance
 def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness: float) -> dict[str, Range]:
     reach, biped = model.reach_m, len(strides.arms) == 2
     free_rad_s = float(kinematics.angles(model.figure("free_speed_rad_s")[None]).max(axis=2).min())
-    speed = min(0.21 * reach * free_rad_s, 0.22 * math.sqrt(GRAVITY_M_S2 * reach)) / slowness
+    speed = min(0.22 * reach * free_rad_s, 0.22 * math.sqrt(GRAVITY_M_S2 * reach)) / slowness
     hz = _TRAVEL * speed / _room_m(model, kinematics, strides) * math.sqrt(slowness)
     radius = float(np.hypot(*strides.arms.T[:2]).mean()) + 0.15 * reach
     # Legs that lie out like a spider's are wide enough already.
@@ -38,21 +38,21 @@ def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness
         "turn_rad_s": _scaled(speed / radius, 0.62 * CAUTION, 0.06, 1.2),
     }
     trot = {
-        "step_hz": _scaled(hz, 1.35, 0.6, 2.6),
-        "forward_hz": _scaled(hz, 1.0, 0.6, 2.2),
+        "step_hz": _scaled(hz, 1.38, 0.6, 2.6),
+        "forward_hz": _scaled(hz, 1.1, 0.6, 2.2),
         "swing_share": (0.66, 0.3, 1.0),
         "lift_share": (0.8, 0.3, 1.0),
         "lift_lead": (-0.035, -0.15, 0.15),
-        "front_lift_m": length(0.085, 0.03, 0.25),
+        "front_lift_m": length(0.12, 0.03, 0.25),
         "rear_lift_m": length(0.065, 0.03, 0.25),
         "stagger": (0.035, -0.15, 0.3),
-        "crouch_m": length(0.11 * narrow, -0.15, 0.3),
+        "crouch_m": length(0.075 * narrow, -0.15, 0.3),
         "pitch_m": length(0.0, -0.1, 0.1),
-        "width_m": length(0.21 * narrow, -0.15 + 0.1 * narrow, 0.35),
-        "spread_m": length(0.07, -0.2, 0.25),
-        "shift_m": length(0.0, -0.2, 0.2),
-        "forward_lean_m": length(0.1 * narrow, -0.15, 0.2),
-        "backward_lean_m": length(0.0, -0.15, 0.2),
+        "width_m": length(0.25 * narrow, -0.15 + 0.1 * narrow, 0.35),
+        "spread_m": length(0.05, -0.2, 0.25),
+        "shift_m": length(0.035 * narrow, -0.2, 0.2),
+        "forward_lean_m": length(0.06 * narrow, -0.15, 0.2),
+        "backward_lean_m": length(-0.04 * narrow, -0.15, 0.2),
         "side_lean_m": length(0.0, -0.15, 0.15),
         "sway_x_m": length(0.0, -0.1, 0.25),
         "sway_y_m": length(0.0, -0.1, 0.25),
@@ -62,30 +62,34 @@ def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness
         "step_hz": _scaled(hz, 1.1, 0.5, 2.0),
         "forward_hz": _scaled(hz, 0.85, 0.5, 2.0),
         "swing_share": (0.39, 0.2, 0.7),
-        "lift_share": (0.44, 0.2, 0.7),
+        "lift_share": (0.47, 0.2, 0.7),
         "lift_lead": (-0.02, -0.15, 0.15),
-        "front_lift_m": length(0.16, 0.08, 0.3),
+        "front_lift_m": length(0.14, 0.08, 0.3),
         "rear_lift_m": length(0.14, 0.08, 0.3),
-        "stagger": (0.23 if len(strides.arms) == 4 else 0.15, 0.0, 0.35),
-        "forward_lean_m": length(0.15 * narrow, -0.15, 0.3),
+        "stagger": (0.21 if len(strides.arms) == 4 else 0.15, 0.0, 0.35),
+        "width_m": length(0.19 * narrow, -0.15 + 0.1 * narrow, 0.35),
+        "forward_lean_m": length(0.19 * narrow, -0.15, 0.3),
         "backward_lean_m": length(0.1 * narrow, -0.15, 0.3),
-        "sway_x_m": length(0.035 * narrow, -0.1, 0.25),
+        "sway_x_m": length(0.07 * narrow, -0.1, 0.25),
         "sway_y_m": length(0.045 * narrow, -0.1, 0.25),
-        "sway_lead": (0.085, -0.2, 0.25),
+        "sway_lead": (0.06, -0.2, 0.25),
     }
     reflexes = {
         "heading_gain": (1.5, 0.5, 3.0),
-        "slope_lean": (1.1, 0.0, 1.6),
-        "roll_gain": (0.45 * narrow, -1.0, 1.0),
-        "pitch_gain": (-0.2 * narrow, -1.0, 1.0),
-        "roll_damping_s": (0.025 * narrow, -0.1, 0.1),
-        "pitch_damping_s": (0.025 * narrow, -0.1, 0.1),
+        "slope_lean": (1.0, 0.0, 1.6),
+        "roll_gain": (0.7 * narrow, -1.0, 1.4),
+        "pitch_gain": (-0.12 * narrow, -1.0, 1.0),
+        "roll_damping_s": (0.05 * narrow, -0.1, 0.15),
+        "pitch_damping_s": (0.01 * narrow, -0.1, 0.1),
         "catch_x_s": (0.0, -0.2, 0.2),
         "catch_y_s": (0.0, -0.2, 0.2),
-        "flinch_crouch_m": length(0.1 * narrow, -0.1, 0.4),
-        "flinch_width_m": length(0.1 * narrow, -0.1, 0.4),
-        "crawl_share": (0.5, 0.2, 0.8),
-        "stuck_m": length(0.065, 0.0, 1.0),
+        "flinch_width_m": length(0.28 * narrow, -0.1, 0.5),
+        "flinch_level": (0.5 * narrow, -2.0, 2.0),
+        "flinch_shift": (-0.55 * narrow, -1.5, 1.5),
+        "flinch_damping_s": (0.1, 0.0, 0.2),
+        "flinch_rad": (0.07, 0.03, 0.25),
+        "crawl_share": (0.58, 0.2, 0.8),
+        "stuck_m": length(0.045, 0.0, 1.0),
     }
     del biped
     shapes = {
