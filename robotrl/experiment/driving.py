@@ -17,8 +17,9 @@ from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import write_whole
 from robotrl.policies.steerable import Steerable
 from robotrl.robot.sections import SimulationSection
-from robotrl.rollout.hardware_executor import Consent
+from robotrl.rollout.hardware_executor import Consent, inspected_supply_v
 from robotrl.safety.governor import Governor
+from robotrl.safety.robot import SafeRobot
 from robotrl.store.drives import DriveFolder, DriveSummary, read_trims
 from robotrl.store.folder import RunFolder
 from robotrl.store.summary import describe_files, summarise
@@ -81,7 +82,10 @@ class Drive:
             self._target.progress.say(
                 f"Commands beyond the gait's envelope are scaled down to it: {len(lines)}, from line {lines[0]} on."
             )
-        with self._opened(script):
+        return self.by(script)
+
+    def by(self, pilot: Pilot) -> Driven:
+        with self._opened(pilot):
             error = self._attempt()
         return self._finish(error)
 
@@ -144,9 +148,11 @@ class Drive:
             rng = np.random.default_rng(self._seed)
             world = DrivenSim(experiment.spec, config.simulation, config.hardware.battery, rng)
         with closing(world or backend) as opened:
-            Consent(progress, target.yes or bool(world)).require(
-                "The robot will stand up, and walk as it is told. Is it clear, and its power switch at hand?"
-            )
+            if not world:
+                inspected_supply_v(SafeRobot(opened, experiment.limits), self._run.header.supply_v, progress)
+                Consent(progress, target.yes).require(
+                    "The robot will stand up, and walk as it is told. Is it clear, and its power switch at hand?"
+                )
             summary = DriveSummary(
                 began=datetime.now().astimezone().isoformat(timespec="seconds"),
                 ran_on=experiment.ran_on,

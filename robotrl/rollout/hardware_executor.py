@@ -13,6 +13,7 @@ from robotrl.policies.excitation import Excitation
 from robotrl.robot.state import State
 from robotrl.rollout.executors import Job, LocalExecutor
 from robotrl.rollout.loop import RobotRollout, Rollout, move
+from robotrl.safety.robot import SafeRobot
 from robotrl.types import Array
 
 FIRST_SHARE = 0.3
@@ -46,6 +47,19 @@ def refuse_self_contact(screen: Rollout, params: Array) -> None:
         )
 
 
+def inspected_supply_v(robot: SafeRobot, learnt_at_v: float | None, operator: Operator) -> float | None:
+    """Check the released robot, and warn of a supply unlike the one that its policy was learnt on."""
+    if "voltage" not in (state := robot.inspect()).layout:
+        return None
+    volts = round(float(np.median(state["voltage"])), 2)
+    if learnt_at_v and abs(volts / learnt_at_v - 1) > _SUPPLY_TOLERANCE:
+        operator.say(
+            f"Warning: this policy was learnt at a voltage of {learnt_at_v:.1f} V, and the supply gives "
+            f"{volts:.1f} V. The servos will be {'faster' if volts > learnt_at_v else 'slower'}."
+        )
+    return volts
+
+
 class HardwareExecutor(LocalExecutor):
     def __init__(
         self,
@@ -63,17 +77,10 @@ class HardwareExecutor(LocalExecutor):
         self._screen = screen
         if screen:
             refuse_self_contact(screen, first)
-        self._robot = robot = rollout.robot
+        self._robot = rollout.robot
         self._consent, self._confirmed = consent, False
         self._first: Array | None = first
-        state = robot.inspect()
-        if "voltage" in state.layout:
-            self.supply_v = volts = round(float(np.median(state["voltage"])), 2)
-            if learnt_at_v and abs(volts / learnt_at_v - 1) > _SUPPLY_TOLERANCE:
-                consent.operator.say(
-                    f"Warning: this policy was learnt at a voltage of {learnt_at_v:.1f} V, and the supply gives "
-                    f"{volts:.1f} V. The servos will be {'faster' if volts > learnt_at_v else 'slower'}."
-                )
+        self.supply_v = inspected_supply_v(rollout.robot, learnt_at_v, consent.operator)
 
     def confirm(self) -> None:
         self._consent.require(

@@ -14,7 +14,8 @@ from robotrl.types import GRAVITY_M_S2, Array
 _SMOOTH_S = (
     0.4  # twice over. The rotors take more torque than the weight does, but it sums to nothing in a stride
 )
-_BEARS, _HANGS = 0.5, 0.15  # shares of its weight
+_BEARS, _HANGS = 0.3, 0.15  # shares of its weight. Friction in the gears takes about 0.4 of it
+_STEPPED_S = 1.0  # while it stands, that friction may take all
 _ASKEW = 0.75  # of the tilt limit
 _ASKEW_S = 0.8
 _NUDGE_RAD = 1e-4
@@ -27,10 +28,10 @@ class LiftDetector:
         self._period_s = spec.period_s
         self._shares = _weight_shares(spec.model, stance) if "load" in spec.layout else None
         self._askew_rad = _ASKEW * math.radians(limits.settings.max_tilt_deg)
-        self._rough = self.support = self._askew_s = 0.0
+        self._rough = self.support = self._askew_s = self._stepped_s = 0.0
         self._bore = False
 
-    def lifted(self, state: State) -> bool:
+    def lifted(self, state: State, stepping: bool) -> bool:
         """It is called once in every control period."""
         if self._shares is not None:
             share = min(self._period_s / _SMOOTH_S, 1.0)
@@ -39,7 +40,9 @@ class LiftDetector:
             self._bore |= self.support > _BEARS
         if "tilt" in state.layout:
             self._askew_s = (self._askew_s + self._period_s) * (tilt_rad(state) > self._askew_rad)
-        return (self._bore and self.support < _HANGS) or self._askew_s > _ASKEW_S
+        self._stepped_s = (self._stepped_s + self._period_s) * stepping
+        hangs = self._bore and self.support < _HANGS and self._stepped_s > _STEPPED_S
+        return hangs or (stepping and self._askew_s > _ASKEW_S)
 
 
 def _weight_shares(model: RobotModel, stance: Array) -> Array:

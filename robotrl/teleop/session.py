@@ -177,7 +177,7 @@ class Session:
             if time.monotonic() - max(self._orders.given_s, stood_s) > PARK_AFTER_S:
                 self._recorder.note(f"No command for {PARK_AFTER_S:g} s, so it sits down until the next")
                 break
-            if lift.lifted(self._robot.state) and not held and not driver.standing[0]:
+            if lift.lifted(self._robot.state, not driver.standing[0]) and not held:
                 held = True
                 self._halt("it was picked up, so it has stopped stepping")
                 if not live:
@@ -201,7 +201,7 @@ class Session:
         for _ in range(round(wait_s / self._spec.period_s)):
             if driver.ready[0]:
                 break
-            lift.lifted(self._robot.state)
+            lift.lifted(self._robot.state, False)
             self._step(driver, np.zeros(3))
         self._phase = "standing"
         if self._began_s == math.inf:
@@ -230,7 +230,7 @@ class Session:
         self._robot.step(goals[0])
 
     def _halt(self, why: str) -> None:
-        self.halted = why
+        self.halted = self.halted if self._orders.ended else why  # a drive that is over is not undone
         self._recorder.note(f"Halted: {why}")
 
     def _halt_at(self, stop: SafetyStop) -> None:

@@ -1,0 +1,98 @@
+"""A drivable run for tests, and a pilot that is written as a generator."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import robotrl
+from helpers import Script
+from robotrl.experiment.driving import Drive
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.teleop import session
+from robotrl.teleop.pilot import Orders, Pilot
+
+MUJOCO = {"simulation.engine": "mujoco", "simulation.sensor_noise": 0.1}  # a quiet gyro is soon learnt
+_TRAINED = []
+
+
+def drivable_run(tmp_path_factory):
+    """A copy of the gait's start. It is trained only once."""
+    if not _TRAINED:
+        folder = tmp_path_factory.mktemp("drivable") / "run"
+        quick = {"search.verdict_trials": 2, "search.long_run_s": 0, "task.duration_s": 3}
+        robotrl.train("quadruped-drive", folder, trials=1, overrides=quick, report=False)
+        _TRAINED.append(folder)
+    return Path(shutil.copytree(_TRAINED[0], "run"))
+
+
+def script(*rows, name="script.csv"):
+    lines = ["time_s,vx_m_s,vy_m_s,yaw_rad_s", *(",".join(map(str, row)) for row in rows)]
+    Path(name).write_text("\n".join(lines) + "\n")
+    return name
+
+
+def follow(run, *rows, **options):
+    overrides = ({} if "port" in options else MUJOCO) | options.pop("overrides", {})
+    usual = {"report": False, "progress": Script(), "overrides": overrides}
+    return robotrl.drive_script(run, script(*rows), **usual | options)
+
+
+class Person(Pilot):
+    """Drives live, on a clock that jumps. `story(person)` is a generator that yields once in each period."""
+
+    name = "a test"
+
+    def __init__(self, story):
+        self.now_s, self.wish, self.status, self.seen = 0.0, Orders(), None, []
+        self._story = story(self)
+
+    def monotonic(self):
+        return self.now_s
+
+    def sleep(self, duration_s):
+        self.now_s += duration_s
+
+    def orders(self, time_s):
+        if time_s >= 0 and self.status and next(self._story, "over") == "over":
+            self.order(ended=True)
+        return self.wish
+
+    def show(self, status):
+        self.status = status
+        self.seen.append(status)
+
+    def order(self, **changes):
+        self.wish = self.wish._replace(**changes)
+
+    def resume(self):
+        self.wish = self.wish.resumed()
+
+    def wait(self, seconds, command=None):
+        """Keeps giving the command, if there is one."""
+        for _ in range(round(50 * seconds)):
+            if command:
+                self.order(command=command, given_s=self.now_s)
+            yield
+
+    def until(self, phase, command=None, within_s=20):
+        for _ in self.wait(within_s, command):
+            if self.status.phase == phase:
+                return
+            yield
+        raise AssertionError(f"it is {self.status.phase}, not {phase}: {self.status.halted}")
+
+
+def live(run, story, robot=None, changes=MUJOCO):
+    """In simulation, or on a virtual robot in this process."""
+    person = Person(story)
+    target = ExecutionTarget(Script(), 1, robot and robot.port, True, robot and robot.config)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session, "time", person)
+        return Drive(run, {} if robot else changes, target, 0, None, False).by(person)
+
+
+def virtual_quadruped(*faults, **overrides):
+    return robotrl.emulate(
+        "quadruped-drive", faults=faults, overrides=MUJOCO | overrides, folder="virtual", in_process=True
+    )
