@@ -7,6 +7,7 @@ import asyncio
 import json
 import multiprocessing
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,6 +23,13 @@ from robotrl.store.drives import DriveFolder
 from robotrl_sim.driven import DrivenSim
 
 LONG_S, HOLD_S, JITTER_S = 1800, 10, 20
+# A loop that only sleeps, in a process of its own, shows how much of the jitter is the machine's.
+CONTROL = f"""import time
+began = time.monotonic() + 3
+for step in range({50 * JITTER_S}):
+    time.sleep(max(began + step / 50 - time.monotonic(), 0))
+    print(time.monotonic())
+"""
 PACK = {"cells": 2, "chemistry": "li-ion"}  # at 7.4 V it is a little under half full
 CASES = {
     "from cold, 2.5 Ah": {"hardware.battery": PACK | {"capacity_ah": 2.5}},
@@ -102,6 +110,8 @@ def jitter(run, kind):
     def announce(served):
         multiprocessing.get_context("spawn").Process(target=clients, args=(served["url"], kind)).start()
 
+    with (log := Path(run) / "control.txt").open("w") as file:
+        control = subprocess.Popen([sys.executable, "-c", CONTROL], stdout=file)
     with patch.object(DrivenSim, "step", stamped):
         if kind == "a program that never sleeps":
             with robotrl.drive(run, **options) as robot:
@@ -111,10 +121,15 @@ def jitter(run, kind):
         else:
             driven = robotrl.drive_page(run, announce=announce, **options)
     trace = DriveFolder(driven.recording).trace("recent")
-    during = (trace.times > 4) & (trace.times < JITTER_S)
-    errors_ms = abs(1000 * np.diff(np.array(stamps[-len(during) :])[during]) - 20)
-    kept = trace["command"][during].any(axis=1).mean()
-    return kind, *(f"{value:.2f}" for value in np.percentile(errors_ms, (50, 99, 100))), f"{kept:.1%}"
+    told = trace["command"].any(axis=1)
+    during = told.cumsum().astype(bool) & (trace.times < JITTER_S)
+    control.communicate()
+    driven_s = np.array(stamps[-len(during) :])[during]
+    return kind, errors_ms(driven_s), errors_ms(np.loadtxt(log)), f"{told[during].mean():.1%}"
+
+
+def errors_ms(stamps):
+    return ", ".join(f"{ms:.2f}" for ms in np.percentile(abs(1000 * np.diff(stamps) - 20), (50, 99, 100)))
 
 
 def main(run, part=None):
@@ -141,9 +156,8 @@ def main(run, part=None):
             kinds = "nothing else", "a page that reads nothing", "a flood of messages", "a flood of requests"
             columns = (
                 "Beside the driver",
-                "Error of a 20 ms period: median, ms",
-                "99 %",
-                "Worst",
+                "Period's error, ms: median, 99 %, worst",
+                "Control",
                 "Command kept",
             )
             table(columns, (jitter(run, kind) for kind in (*kinds, "a program that never sleeps")))

@@ -7,23 +7,25 @@ import pytest
 
 import robotrl
 from helpers import Script
+from robotrl.config.source import Source
 from robotrl.experiment.driving import Drive
+from robotrl.experiment.preparation import prepare
 from robotrl.experiment.target import ExecutionTarget
+from robotrl.store.folder import create_run
 from robotrl.teleop import session
 from robotrl.teleop.pilot import Orders, Pilot
 
 MUJOCO = {"simulation.engine": "mujoco", "simulation.sensor_noise": 0.1}  # a quiet gyro is soon learnt
-_TRAINED = []
+_MADE = []
 
 
 def drivable_run(tmp_path_factory):
-    """A copy of the gait's start. It is trained only once."""
-    if not _TRAINED:
-        folder = tmp_path_factory.mktemp("drivable") / "run"
-        quick = {"search.verdict_trials": 2, "search.long_run_s": 0, "task.duration_s": 3}
-        robotrl.train("quadruped-drive", folder, trials=1, overrides=quick, report=False)
-        _TRAINED.append(folder)
-    return Path(shutil.copytree(_TRAINED[0], "run"))
+    """A run with no trial yet, so its gait is the start. It is made only once."""
+    if not _MADE:
+        source, folder = Source.open("quadruped-drive"), tmp_path_factory.mktemp("drivable") / "run"
+        with create_run(folder, prepare(source, None).header(source.file, (), None)):
+            _MADE.append(folder)
+    return Path(shutil.copytree(_MADE[0], "run"))
 
 
 def script(*rows, name="script.csv"):

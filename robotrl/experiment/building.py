@@ -36,6 +36,7 @@ def build(
     on_port: bool = False,
     file: Path | None = None,
     paced: bool = False,
+    scored: bool = True,
 ) -> Experiment:
     """A run passes its header, so that no URDF, demonstration or skill is read again."""
     kind, options = find_part("task", config.task, TASKS, Task, config.folder)
@@ -59,7 +60,8 @@ def build(
         )
     spec, limits, hardware = _robot(config, stored, on_port, notes)
     task = kind(steered(spec, kind), options)
-    require_sensors(task.needs, task, on_port, "task.name")
+    if scored:
+        require_sensors(task.needs, task, on_port, "task.name")
     if not hasattr(task, "worst"):
         raise InputError("the task must set `worst`, a score that no finished trial goes below", "task.name")
     task.weighed()

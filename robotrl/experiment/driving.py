@@ -53,7 +53,9 @@ class Drive:
             raise InputError("--seed must be 0 or more")
         self._run = run = RunFolder(folder)
         self._target, self._changes, self._seed, self._reported = target, changes, seed, report
-        self._experiment = experiment = with_a_robot(target.rebuild(run, _nominal(run, changes)))
+        self._experiment = experiment = with_a_robot(
+            target.rebuild(run, _nominal(run, changes), scored=False)
+        )
         if not isinstance(experiment.policy, Steerable):
             raise InputError(
                 f"{folder} has the policy {experiment.config.policy.name}, which follows no command. "

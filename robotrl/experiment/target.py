@@ -81,8 +81,10 @@ class ExecutionTarget:
         for warning in summary.warnings() if self.port else ():
             self.progress.say(f"Warning: {warning}")
 
-    def rebuild(self, run: RunFolder, overrides: Overrides, sections: Json | None = None) -> Experiment:
-        """`sections` replace the run's own."""
+    def rebuild(
+        self, run: RunFolder, overrides: Overrides, sections: Json | None = None, scored: bool = True
+    ) -> Experiment:
+        """`sections` replace the run's own. Unless it is `scored`, the robot may lack what its task measures."""
         header, sections = run.header, sections or {}
         data = _located(run) | (self.place(run) if self.port else {}) | sections
         if not Path(data["imports"]).is_dir():
@@ -96,7 +98,9 @@ class ExecutionTarget:
                         f"a run's robot and policy are fixed; set keys of {', '.join(_CHANGEABLE)}", key
                     )
             source.update(overrides)
-            experiment = build(source.config(), header, self.port is not None, self.config_file(run))
+            experiment = build(
+                source.config(), header, self.port is not None, self.config_file(run), scored=scored
+            )
             if experiment.policy.parameters.names != [item.name for item in header.parameters]:
                 raise InputError(
                     "the policy's parameters have changed since this run; restore it", "policy.name"
