@@ -64,7 +64,7 @@ def test_a_script_is_followed_in_the_bodys_frame_and_reported(run):
 
 
 def test_the_limits_on_a_trials_time_and_travel_end_no_drive(run):
-    tight = {"limits.max_trial_s": 3, "limits.max_travel_m": 0.05}
+    tight = {"task.duration_s": 3, "limits.max_trial_s": 3, "limits.max_travel_m": 0.05}
     driven = follow(run, (0, *AHEAD), (5, *AHEAD), overrides=tight)
     assert driven.ending == "finished" and driven.track[-1][1] > 0.3
 
