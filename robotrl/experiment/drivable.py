@@ -80,7 +80,7 @@ def clearances(model: RobotModel, limits: Limits) -> Json:
     ranges, firsts = [clear(model.home, joint) for joint in range(len(model.joints))], []
     for leg in find_legs(model.body):
         # Most contact is of a thigh with the trunk, so the first joint's range depends on the second's angle.
-        first, second = (model.driven.index(name) for name in leg.names[:2])
+        first, second = [model.driven.index(name) for name in leg.names if name in model.driven][:2]
         poses = np.tile(model.home, (_CLEARANCES, 1))
         poses[:, second] = np.linspace(ranges[second][0], ranges[second][1], _CLEARANCES)
         firsts.append([clear(pose, first) for pose in poses])

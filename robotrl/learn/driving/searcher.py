@@ -40,7 +40,6 @@ _REFLEXES = (
     "pitch_damping_s",
     "catch_x_s",
     "catch_y_s",
-    "flinch_rad",
 )
 _STUCK = (0.5, 0.7, 1.0, 1.4, 2.0)  # times the first guess
 _SHOVE = 0.75  # a Froude number: 1 m/s for legs of 0.18 m

@@ -1,6 +1,5 @@
 """The gait at work: it smooths the command, keeps the phase, holds the heading and balances."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from robotrl.policies.steerable import Driver
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import States
 from robotrl.robot.steering import CommandEnvelope
-from robotrl.types import GRAVITY_M_S2, Array, clip
+from robotrl.types import Array, clip
 
 # Times are in cycles of the gait, so that they suit a robot of any size.
 _SMOOTH = 0.14  # twice over, for the command
@@ -38,11 +37,6 @@ class Reflexes(NamedTuple):
     pitch_damping_s: Array
     catch_x_s: Array
     catch_y_s: Array
-    flinch_width_m: Array
-    flinch_level: Array
-    flinch_shift: Array
-    flinch_damping_s: Array
-    flinch_rad: Array
     crawl_share: Array
     stuck_m: Array
 
@@ -74,10 +68,9 @@ class GaitDriver(Driver):
         self._height = float(
             spec.model.body.com(spec.model.angles(spec.model.home))[2] - kinematics.feet[:, 2].mean()
         )
-        self._topple_s = math.sqrt(self._height / GRAVITY_M_S2)
         self._asked, self._shares, self._rates = np.zeros((3, rows, 3))
-        self._phase, self._stepping, self._stood, self._crawl, self._error, self._steer, self._alarm = (
-            np.zeros((7, rows, 1))
+        self._phase, self._stepping, self._stood, self._crawl, self._error, self._steer = np.zeros(
+            (6, rows, 1)
         )
         self._phase += 0.25
         self._stood += _SETTLE
@@ -187,16 +180,6 @@ class GaitDriver(Driver):
         )
         roll = stepping * (reflexes.roll_damping_s * self._rates[:, :1] - reflexes.roll_gain * rocking[:, 1:])
         feet[..., 2] += roll * arms[:, 1] - pitch * arms[:, 0]
-        # Shoved, it spreads its feet and gives way, so that it slides and does not tip.
-        shaken = np.hypot(self._rates[:, :1], self._rates[:, 1:2]) * self._topple_s
-        self._alarm = np.maximum(
-            self._alarm * (1 - self._dt / (4 * self._topple_s)),
-            clip(shaken / reflexes.flinch_rad - 1, 0.0, 1.0),
-        )
-        feet[..., 1] += self._alarm * reflexes.flinch_width_m * np.sign(arms[:, 1])
-        falling = self._alarm * (rocking + reflexes.flinch_damping_s * self._rates[:, 1::-1] * (1, -1))
-        feet[..., 2] -= reflexes.flinch_level * (falling @ arms[:, :2].T)
-        feet[..., :2] += (reflexes.flinch_shift * self._height * falling)[:, None]
         tilts[..., 0], tilts[..., 1] = roll, pitch
         feet[..., 0] += self._height * reflexes.catch_x_s * self._rates[:, 1:2] * lifted
         feet[..., 1] -= self._height * reflexes.catch_y_s * self._rates[:, :1] * lifted

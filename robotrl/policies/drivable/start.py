@@ -43,16 +43,17 @@ def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness
         "swing_share": (0.66, 0.3, 1.0),
         "lift_share": (0.8, 0.3, 1.0),
         "lift_lead": (-0.035, -0.15, 0.15),
-        "front_lift_m": length(0.12, 0.03, 0.25),
+        "front_lift_m": length(0.2, 0.08, 0.5),
         "rear_lift_m": length(0.065, 0.03, 0.25),
         "stagger": (0.035, -0.15, 0.3),
-        "crouch_m": length(0.075 * narrow, -0.15, 0.3),
+        "crouch_m": length(0.09 * narrow, -0.15, 0.3),
         "pitch_m": length(0.0, -0.1, 0.1),
-        "width_m": length(0.25 * narrow, -0.15 + 0.1 * narrow, 0.35),
-        "spread_m": length(0.05, -0.2, 0.25),
-        "shift_m": length(0.035 * narrow, -0.2, 0.2),
-        "forward_lean_m": length(0.06 * narrow, -0.15, 0.2),
-        "backward_lean_m": length(-0.04 * narrow, -0.15, 0.2),
+        "width_m": length(0.31 * narrow, -0.15 + 0.1 * narrow, 0.45),
+        "side_width_m": length(-0.08 * narrow, -0.25, 0.15),
+        "spread_m": length(0.08, -0.2, 0.25),
+        "shift_m": length(0.01 * narrow, -0.2, 0.2),
+        "forward_lean_m": length(0.09 * narrow, -0.15, 0.2),
+        "backward_lean_m": length(-0.01 * narrow, -0.15, 0.2),
         "side_lean_m": length(0.0, -0.15, 0.15),
         "sway_x_m": length(0.0, -0.1, 0.25),
         "sway_y_m": length(0.0, -0.1, 0.25),
@@ -67,7 +68,7 @@ def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness
         "front_lift_m": length(0.14, 0.08, 0.3),
         "rear_lift_m": length(0.14, 0.08, 0.3),
         "stagger": (0.21 if len(strides.arms) == 4 else 0.15, 0.0, 0.35),
-        "width_m": length(0.19 * narrow, -0.15 + 0.1 * narrow, 0.35),
+        "width_m": length(0.24 * narrow, -0.15 + 0.1 * narrow, 0.45),
         "forward_lean_m": length(0.19 * narrow, -0.15, 0.3),
         "backward_lean_m": length(0.1 * narrow, -0.15, 0.3),
         "sway_x_m": length(0.07 * narrow, -0.1, 0.25),
@@ -77,17 +78,12 @@ def ranges(model: RobotModel, kinematics: Kinematics, strides: Strides, slowness
     reflexes = {
         "heading_gain": (1.5, 0.5, 3.0),
         "slope_lean": (1.0, 0.0, 1.6),
-        "roll_gain": (0.7 * narrow, -1.0, 1.4),
+        "roll_gain": (0.6 * narrow, -1.0, 1.4),
         "pitch_gain": (-0.12 * narrow, -1.0, 1.0),
-        "roll_damping_s": (0.05 * narrow, -0.1, 0.15),
+        "roll_damping_s": (0.035 * narrow, -0.1, 0.15),
         "pitch_damping_s": (0.01 * narrow, -0.1, 0.1),
         "catch_x_s": (0.0, -0.2, 0.2),
         "catch_y_s": (0.0, -0.2, 0.2),
-        "flinch_width_m": length(0.28 * narrow, -0.1, 0.5),
-        "flinch_level": (0.5 * narrow, -2.0, 2.0),
-        "flinch_shift": (-0.55 * narrow, -1.5, 1.5),
-        "flinch_damping_s": (0.1, 0.0, 0.2),
-        "flinch_rad": (0.07, 0.03, 0.25),
         "crawl_share": (0.58, 0.2, 0.8),
         "stuck_m": length(0.045, 0.0, 1.0),
     }
@@ -113,10 +109,9 @@ def _scaled(scale: float, *shares: float) -> Range:
 def _room_m(model: RobotModel, kinematics: Kinematics, strides: Strides) -> float:
     """How far a foot can go forward and back, within its reach and clear of its neighbours."""
     apart = np.linalg.norm(strides.arms[2:] - strides.arms[:-2], axis=1).min(initial=math.inf)
-    lengths = np.linspace(0.12, 0.46, 18) * model.reach_m
-    shifts = np.outer(np.append(lengths, -lengths), (1, 0, 0)) + np.array([0, 0, 0.05 * model.reach_m])
-    reached = (
-        kinematics.reached(shifts).reshape(2, -1)
-        < 0.02 * model.reach_m + 0.3 * lengths * (kinematics.freedom(0) < 0.9)
-    ).all(axis=0)
+    lengths, free = np.linspace(0.15, 0.46, 16) * model.reach_m, kinematics.freedom(0)
+    shifts = np.outer(np.append(lengths, -lengths), (1, 0, 0)) + np.array([0, 0, 0.08 * model.reach_m])
+    # What is lost at one end can be made up at the other, by shifting the stride.
+    ahead, back = kinematics.moved(shifts)[..., 0].reshape(2, len(lengths), -1)
+    reached = (ahead - back).mean(axis=1) / 2 > 0.85 * free * lengths
     return float(max(lengths[0], min(lengths[reached].max(initial=0.0), 0.42 * apart)))

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
     crouch_m: Array
     pitch_m: Array
     width_m: Array
+    side_width_m: Array
     spread_m: Array
     shift_m: Array
     forward_lean_m: Array
@@ -104,7 +105,9 @@ class Strides:
         sway_y = shape.sway_y_m * (unloading * self._sides).sum(axis=1, keepdims=True)
         lean = np.where(ahead > 0, shape.forward_lean_m, shape.backward_lean_m) * ahead
         x = self._ends * shape.spread_m + (sway_x - shape.shift_m - lean)
-        y = self._sides * shape.width_m + (sway_y - shape.side_lean_m * left)
+        y = self._sides * (shape.width_m + shape.side_width_m * abs(left)) + (
+            sway_y - shape.side_lean_m * left
+        )
         lift = (
             shape.front_lift_m + shape.rear_lift_m + self._ends * (shape.front_lift_m - shape.rear_lift_m)
         ) / 2
