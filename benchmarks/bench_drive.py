@@ -125,7 +125,9 @@ def drift_deg(folder, seed):
             f"simulation.randomise.{key}": 0
             for key in ("gyro_bias_rad_s", "roughness_m", "slope_deg", "push_m_s")
         }
-        track = np.array(robotrl.follow(folder, script, seed=seed, overrides=changes).track)
+        track = np.array(
+            robotrl.drive_script(folder, script, seed=seed, overrides=changes, report=False).track
+        )
     return round(float(np.degrees(track[-10:, 3].mean())), 1)
 
 
@@ -138,8 +140,7 @@ def main(seeds):
                 summary = robotrl.train("quadruped-drive", folder, seed=seed)
                 figures |= {"cpu_s": round(time.process_time() - began), "rejected": summary.verdict.rejected}
             figures |= judged(folder)
-            if hasattr(robotrl, "follow"):
-                figures["drift_deg"] = drift_deg(folder, seed)
+            figures["drift_deg"] = drift_deg(folder, seed)
             print(json.dumps(figures), flush=True)
 
 

@@ -19,6 +19,6 @@ simulation:
 
 search:
   method: drive-search
-  trials: 3400
+  trials: 2700
   verdict_trials: 10
   seed: 0

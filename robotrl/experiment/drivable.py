@@ -11,13 +11,17 @@ import numpy as np
 from robotrl.config.schema import Config
 from robotrl.episode import Ending, Episode, Proposal, Scenario
 from robotrl.experiment.proving import simulated
-from robotrl.learn.driving.objective import achieved, followed
+from robotrl.learn.driving.calibration import way
+from robotrl.learn.driving.objective import achieved, asked, followed
 from robotrl.learn.driving.searcher import CALM, LEVEL
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.drivable.start import CAUTION
+from robotrl.policies.drivable.stride import GAINS
 from robotrl.policies.steerable import Steerable
+from robotrl.robot.catalogue import CATALOGUE
 from robotrl.robot.legs import find_legs
 from robotrl.robot.sections import SimulationSection, Spreads
+from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.rollout.executors import Job, run_jobs
 from robotrl.rollout.loop import Rollout
@@ -34,6 +38,7 @@ _ROOM = 0.8  # of the ratio allowed: a randomised robot draws more than the nomi
 _WEAK_S = 330.0  # that a gait on weak servos lasts: five minutes, and a little
 _SWEEP_RAD, _CLEARANCES = 0.02, 16
 _SAG_RAD = 0.09  # by which a joint that is shoved may pass its goal
+_STOP, _OFF = 0.25, 0.2
 _SEED = 11
 
 
@@ -62,23 +67,26 @@ def with_surroundings(config: Config, model: RobotModel) -> Config:
 
 
 def clearances(model: RobotModel, limits: Limits) -> Json:
-    """How far each leg's joints can turn from the working pose before its links meet the others."""
+    """How far each leg's joints can turn from the working pose before its links meet the trunk, or one another."""
     from robotrl_sim.self_contact import SelfContact  # MuJoCo is slow to import
 
-    deepest = SelfContact(model).deepest
+    contact, legs = SelfContact(model), find_legs(model.body)
+    # Where one leg meets another depends on how both move, which the search sees for itself.
+    pairs = itertools.permutations((leg.links for leg in legs), 2)
+    apart = {pair for one, other in pairs for pair in itertools.product(one, other)}
 
     def clear(pose: Array, joint: int) -> list[float]:
         ends = [float(limits.low_rad[joint]), float(limits.high_rad[joint])]
-        for side, way in enumerate((-1, 1)):
+        for side, sign in enumerate((-1, 1)):
             turned = pose.copy()
-            while way * (ends[side] - turned[joint]) > 0 and abs(turned[joint] - pose[joint]) < math.pi / 2:
-                turned[joint] += way * _SWEEP_RAD
-                if deepest(turned)[0] > limits.overlap_m:
-                    ends[side] = pose[joint] + way * max(abs(turned[joint] - pose[joint]) - _SAG_RAD, 0.0)
+            while sign * (ends[side] - turned[joint]) > 0 and abs(turned[joint] - pose[joint]) < math.pi / 2:
+                turned[joint] += sign * _SWEEP_RAD
+                if contact.deepest_but(turned, apart) > limits.overlap_m:
+                    ends[side] = pose[joint] + sign * max(abs(turned[joint] - pose[joint]) - _SAG_RAD, 0.0)
         return [round(float(end), 3) for end in ends]
 
     ranges, firsts = [clear(model.home, joint) for joint in range(len(model.joints))], []
-    for leg in find_legs(model.body):
+    for leg in legs:
         # Most contact is of a thigh with the trunk, so the first joint's range depends on the second's angle.
         first, second = [model.driven.index(name) for name in leg.names if name in model.driven][:2]
         poses = np.tile(model.home, (_CLEARANCES, 1))
@@ -101,7 +109,7 @@ def paced(
     usual = next(iter(gaits.values()))
     with simulated(replace(task.spec, layout=full_layout(model)), settings, limits, task, usual) as rollout:
         tried = _at_corners(rollout, usual, rows, 1, task.options.duration_s / 2.5)
-    ratios = [float(np.mean([_ratio(episode, usual) for episode in own])) for own in tried]
+    ratios = [float(np.mean([_ratio(episode) for episode in own])) for own in tried]
     endurance, of_task = task.options.endurance_s, {}
     allowed, least = allowed_ratio(model, limits.stop_c, endurance), min(ratios)
     # A crawl at a third of the pace is no gait to drive.
@@ -117,15 +125,23 @@ def paced(
         allowed, of_task = allowed_ratio(model, limits.stop_c, endurance), {"endurance_s": endurance}
         notes.append(
             f"a gentle gait draws {brisk:.2f} times a servo's continuous current, so the search is for one that lasts "
-            f"{endurance:g} s from cold (task.endurance_s). Stronger servos or less weight would last longer"
+            f"{endurance:g} s from cold (task.endurance_s). "
+            + (
+                _stronger(model, limits, brisk)
+                if endurance < _WEAK_S
+                else "Stronger servos or less weight would last longer"
+            )
         )
     best = next(n for n, ratio in enumerate(ratios) if ratio <= max(_ROOM * allowed, least))
     named = usual.parameters.named(rows[best])
-    crouches = {name: round(named[name], 4) for name in ("trot_crouch_m", "crawl_crouch_m")}
-    return of_task, {
-        "slowness": choices[best][0],
-        "start": (crouches if choices[best][1] else {}) | given.start,
-    }
+    start = {name: named[name] for name in ("trot_crouch_m", "crawl_crouch_m") if choices[best][1]}
+    for episode in tried[best]:
+        # Feet that skid or roll do not carry the body as far as they go.
+        if abs((kept := followed(episode, usual.envelope(rows[best]))) - 1) > _OFF and kept > _OFF:
+            gain = GAINS[way(asked(episode))]
+            start[gain] = named[gain] / min(max(kept, 0.4), 2.0)
+    start = {name: round(value, 4) for name, value in start.items()} | given.start
+    return of_task, {"slowness": choices[best][0], "start": start}
 
 
 def _bold(gait: Drivable, crouch_m: float) -> Array:
@@ -137,12 +153,27 @@ def _bold(gait: Drivable, crouch_m: float) -> Array:
     return clip(params, gait.parameters.low, gait.parameters.high)
 
 
-def _ratio(episode: Episode, gait: Drivable) -> float:
-    """A gait that slips is held to draw more, so that one which keeps its footing is preferred."""
-    if episode.ending is not Ending.FINISHED:
-        return np.inf
-    kept = followed(episode, gait.envelope(episode.proposal.params))
-    return episode.measures["stride_current_ratio"] * (1 + max(0.3 - kept, 0))
+def _ratio(episode: Episode) -> float:
+    """A gait that is stopped is held to draw more, so that one which keeps its footing is preferred."""
+    if episode.ending is Ending.FINISHED:
+        return episode.measures["stride_current_ratio"]
+    return episode.measures.get("current_ratio", math.inf) + _STOP
+
+
+def _stronger(model: RobotModel, limits: Limits, ratio: float) -> str:
+    """The catalogue's servos that would bear a gait which draws this much of these servos' rating."""
+
+    def rated_nm(servo: Servo) -> float:
+        return servo.stall_torque_nm * servo.continuous_current_a / servo.stall_current_a
+
+    needed_nm = ratio * min(rated_nm(joint.servo) for joint in model.joints)
+    needed_nm /= _ROOM * allowed_ratio(model, limits.stop_c, _WEAK_S)
+    enough = [
+        servo.name for servo in sorted(CATALOGUE.values(), key=rated_nm) if rated_nm(servo) >= needed_nm
+    ]
+    return (
+        f"These servos would last five minutes or more: {', '.join(enough)}" if enough else "Make it lighter"
+    )
 
 
 def _at_corners(

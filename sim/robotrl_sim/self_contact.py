@@ -1,5 +1,6 @@
 """How far a robot's links pass into one another. Neither engine lets them collide, so MuJoCo's geometry tells."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import mujoco
@@ -41,6 +42,10 @@ class SelfContact:
         """The depth in m, and the two links; or zeros."""
         depth, pair = max(self._overlaps(angles), default=(0.0, (0, 0)))
         return depth, *pair
+
+    def deepest_but(self, angles: Array, apart: Container[tuple[int, int]]) -> float:
+        """The depth alone, leaving out these pairs of links, the lower number first."""
+        return max((depth for depth, pair in self._overlaps(angles) if pair not in apart), default=0.0)
 
     def _overlaps(self, angles: Array) -> list[tuple[float, tuple[int, int]]]:
         model, data = self._model, self._data

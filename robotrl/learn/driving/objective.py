@@ -13,7 +13,7 @@ from robotrl.types import Array
 _AIM = 0.9  # of the current allowed, for one robot in a few. Only one in twenty may draw more than all of it
 _STEEPNESS = 10.0  # current grows about as the speed to the power 0.4, so this must be well over 2.5
 _SLIP = 1.5  # feet that slip or drag go at another speed on every floor, and in every engine
-_SHORT = 1.6
+_SHORT, _SPARE = 1.8, 0.45  # the worth of speed below the usual one, and above it
 _KEPT = 0.9  # of its speed, over rough ground
 _EASY_STRAIN = 0.5
 _STOPPED = -10.0
@@ -53,7 +53,7 @@ class Objective:
             worth -= math.log(episode.measures["power_w"] + 0.01)
         else:
             # The speeds share one posture, so none should be given up for more of another than anybody asked for.
-            worth = min(_SHORT * worth, worth / _SHORT)
+            worth = min(_SHORT * worth, _SPARE * worth)
         slip = float(np.linalg.norm(envelope.errors(asked(episode), achieved(episode))))
         return worth - _SLIP * slip - self._heat(episode, "stride_current_ratio", _AIM) - self._risk(episode)
 

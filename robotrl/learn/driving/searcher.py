@@ -6,6 +6,7 @@ short trials rank them.
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Generator, Sequence
 from typing import Annotated, Any
 
@@ -17,17 +18,18 @@ from robotrl.episode import Episode, Proposal, Scenario
 from robotrl.errors import InputError
 from robotrl.learn.base import MAX_BATCH, Problem, Searcher, Step
 from robotrl.learn.driving.calibration import way, with_trims, with_true_envelope
-from robotrl.learn.driving.objective import Objective, asked
+from robotrl.learn.driving.objective import Objective, asked, followed
 from robotrl.options import Options
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.drivable.start import CAUTION
+from robotrl.policies.drivable.stride import Shape
 from robotrl.robot.terrain import PITCH_M, Pushes, Terrain
 from robotrl.types import GRAVITY_M_S2, Array, Rng, vec3
 
 # A stage yields proposals, and is sent their episodes.
 Stage = Generator[list[Proposal], Sequence[Episode], None]
 Trials = Callable[[Array, int], list[Scenario]]  # from a candidate and the round's number
-Worth = Callable[[Array, Sequence[Episode]], float]
+Worth = Callable[[Array, Sequence[Episode]], list[float]]  # for each block of parameters
 
 LEVEL, CALM = Terrain(), Pushes(speed_m_s=0)
 _CRAWL, _FIT = 0.1, 0.03  # shares of the trials. The rounds that fit come to five times the second
@@ -41,13 +43,20 @@ _REFLEXES = (
     "catch_x_s",
     "catch_y_s",
 )
-_STUCK = (0.5, 0.7, 1.0, 1.4, 2.0)  # times the first guess
+# What only one way's trials feel. Each is searched apart, so that the others' luck does not blur its ranking.
+_OWN = (
+    ("forward_m_s", "trot_forward_hz", "trot_forward_shift_m"),
+    ("backward_m_s", "trot_backward_hz", "trot_backward_shift_m"),
+    ("sideways_m_s", "trot_side_hz", "trot_side_shift_m", "trot_side_width_m", "trot_side_lean_m"),
+    ("turn_rad_s", "trot_step_hz", "trot_shift_m"),
+)
+_STUCK = (0.6, 0.85, 1.2, 1.7, 2.4)  # times the first guess
 _SHOVE = 0.75  # a Froude number: 1 m/s for legs of 0.18 m
 _SILL = 1 / 18  # of a leg's length
 
 
 class DriveSearchOptions(Options):
-    step: Step = 0.07
+    step: Step = 0.08
     population: Annotated[int, Field(ge=4, le=MAX_BATCH // 8)] = 10
 
 
@@ -86,7 +95,7 @@ class DriveSearch(Searcher):
         total, walks = self.problem.trials, len(self._policy.strides.arms) > 2
         fit = min(int(_FIT * total), _MOST_FIT) if _FIT * total >= _LEAST_FIT else 0
         crawl = int(_CRAWL * total) * walks
-        yield from self._trot(total - crawl - 5 * fit)
+        yield from self._trot(total - crawl - 5 * fit - 4 * len(_STUCK) * bool(fit))
         for _ in range(2 * bool(fit)):
             yield from self._trims(5 * fit // 3)
         yield from self._crawl(crawl)
@@ -109,24 +118,19 @@ class DriveSearch(Searcher):
                 *(Scenario(2 + n, vec3(way), seconds, LEVEL, CALM) for n, way in enumerate(ways)),
             ]
 
-        def worth(params: Array, episodes: Sequence[Episode]) -> float:
-            (rough, pushed, *level), envelope, objective = (
-                episodes,
-                self._policy.envelope(params),
-                self._objective,
+        def worth(params: Array, episodes: Sequence[Episode]) -> list[float]:
+            envelope, objective = self._policy.envelope(params), self._objective
+            own = [objective.level(e, envelope, self._usual[way(asked(e))]) for e in episodes[2:]]
+            shared = (
+                objective.rough(episodes[0], envelope) + 2 * objective.pushed(episodes[1]) + sum(own) + own[0]
             )
-            each = [objective.level(e, envelope, self._usual[way(asked(e))]) for e in level]
-            return objective.rough(rough, envelope) + objective.pushed(pushed) + sum(each) + each[0]
+            return [shared, *own]
 
-        names = [
-            *self.parameters.names[:4],
-            *self._shape("trot"),
-            *_REFLEXES * ("gravity" in self._policy.needs),
-        ]
-        if len(self._policy.strides.arms) == 4:  # a trot's diagonal legs cancel each other's sway
-            names = [name for name in names if "sway" not in name]
-        bold = self._with(self._best, dict(zip(names[:4], self._usual, strict=True)))
-        yield from self._search(bold, names, {"stuck_m": math.inf}, trials, worth, budget)
+        blocks = [own for own in _OWN if self._policy.steps_sideways or "sideways_m_s" not in own]
+        shared = [name for name in self._shape("trot") if not any(name in own for own in _OWN)]
+        shared += _REFLEXES * ("gravity" in self._policy.needs)
+        bold = self._with(self._best, dict(zip(self.parameters.names[:4], self._usual, strict=True)))
+        yield from self._search(bold, [shared, *blocks], {"stuck_m": math.inf}, trials, worth, budget)
 
     def _crawl(self, budget: int) -> Stage:
         def trials(params: Array, number: int) -> list[Scenario]:
@@ -137,13 +141,13 @@ class DriveSearch(Searcher):
                 Scenario(1, vec3(other), self._seconds(params, "crawl"), None, CALM),
             ]
 
-        def worth(params: Array, episodes: Sequence[Episode]) -> float:
+        def worth(params: Array, episodes: Sequence[Episode]) -> list[float]:
             share, envelope = self.parameters.named(params)["crawl_share"], self._policy.envelope(params)
             ahead, other = (self._objective.sills(episode, envelope, share) for episode in episodes)
-            return ahead + 0.5 * other
+            return [ahead + 0.5 * other]
 
         yield from self._search(
-            self._best, ["crawl_share", *self._shape("crawl")], {"stuck_m": 0.0}, trials, worth, budget
+            self._best, [["crawl_share", *self._shape("crawl")]], {"stuck_m": 0.0}, trials, worth, budget
         )
 
     def _envelope(self, count: int) -> Stage:
@@ -166,56 +170,57 @@ class DriveSearch(Searcher):
         """Too ready, and it crawls over mere bumps. Too slow, and it strains at an edge."""
         envelope, guess = self._policy.envelope(self._best), self.parameters.named(self._best)["stuck_m"]
         ahead, worlds = envelope.corners()[0], range(max(count // (2 * len(_STUCK)), 1))
-        seconds = self._over_sills_s()
-        scenarios = [
-            *(Scenario(2 * n, vec3(ahead), seconds, None, None) for n in worlds),
-            *(Scenario(2 * n + 1, vec3(ahead / (1 + n % 2)), seconds, self._sills(), CALM) for n in worlds),
-        ]
+        seconds, objective = self._over_sills_s(), self._objective
+        rough = [Scenario(2 * n, vec3(ahead), seconds) for n in worlds]
+        sills = [Scenario(2 * n + 1, vec3(ahead / (1 + n % 2)), seconds, self._sills(), CALM) for n in worlds]
+        level = [Scenario(n, vec3(way), seconds / 1.5, LEVEL, CALM) for n, way in enumerate(envelope.ways())]
         candidates = [self._with(self._best, {"stuck_m": guess * factor}) for factor in _STUCK]
-        episodes = yield [Proposal(each, scenario=own) for each in candidates for own in scenarios]
-        worths = [
-            self._objective.sills(e, envelope, 1.0)
-            if e.proposal.scenario and e.proposal.scenario.terrain
-            else 2 * self._objective.rough(e, envelope)
-            for e in episodes
-        ]
-        # The first guess has a head start, since these few trials are noisy.
-        means = np.reshape(worths, (len(_STUCK), -1)).mean(axis=1) - 0.05 * abs(np.log(_STUCK))
-        self._best = candidates[int(means.argmax())]
+        episodes = iter(
+            (yield [Proposal(each, scenario=own) for each in candidates for own in rough + sills + level])
+        )
+        worths, sound = [], []
+        for _ in candidates:
+            worths.append(sum(2 * objective.rough(next(episodes), envelope) for _ in rough))
+            worths[-1] += sum(objective.sills(next(episodes), envelope, 1.0) for _ in sills)
+            sound.append(min([followed(next(episodes), envelope) for _ in level]) > 0.85)
+        # It must never crawl on a level floor, so it keeps a step clear of any threshold at which it did.
+        least = min(max((n + 2 for n, fine in enumerate(sound) if not fine), default=1), len(_STUCK) - 1)
+        self._best = candidates[least + int(np.argmax(worths[least:]))]
 
     def _search(
         self,
         first: Array,
-        names: list[str],
+        blocks: Sequence[Sequence[str]],
         fixed: dict[str, float],
         trials: Trials,
         worth: Worth,
         budget: int,
     ) -> Stage:
-        """CMA-ES over some of the parameters. Others are `fixed` meanwhile."""
+        """One CMA-ES for each block of parameters. A candidate takes a sample of each; others are `fixed` meanwhile."""
         parameters, population = self.parameters, self.options.population
-        chosen, cube = [parameters.names.index(name) for name in names], parameters.to_cube(first)
-        bounds = np.tile([0.0, 1.0], (len(chosen), 1))
-        cma = CMA(cube[chosen], self.options.step, bounds, population_size=population)
-
-        def whole(point: Array) -> Array:
-            cube[chosen] = point
-            return parameters.from_cube(cube)
-
-        rounds, mean = budget // (population * len(trials(first, 0))), cube[chosen]
+        chosen = [[parameters.names.index(name) for name in names] for names in blocks]
+        mean = parameters.to_cube(first)
+        searches = [
+            CMA(mean[own], self.options.step, np.tile([0.0, 1.0], (len(own), 1)), population_size=population)
+            for own in chosen
+        ]
+        rounds = budget // (population * len(trials(first, 0)))
         for number in range(rounds):
-            cma.reseed_rng(int(self._rng.integers(2**32)))
-            points = [cma.ask() for _ in range(population)]
-            candidates = [self._with(whole(point), fixed) for point in points]
+            points = np.tile(mean, (population, 1))
+            for own, cma in zip(chosen, searches, strict=True):
+                cma.reseed_rng(int(self._rng.integers(2**32)))
+                points[:, own] = [cma.ask() for _ in points]
+            candidates = [self._with(parameters.from_cube(point), fixed) for point in points]
             episodes = yield [
                 Proposal(each, scenario=own) for each in candidates for own in trials(each, number)
             ]
             size = len(episodes) // population
-            worths = [worth(each, episodes[n * size : (n + 1) * size]) for n, each in enumerate(candidates)]
-            cma.tell([(point, -value) for point, value in zip(points, worths, strict=True)])
-            # Each round's few robots pull the mean their own way, so the last rounds are averaged.
-            mean += (np.clip(cma.mean, 0, 1) - mean) / max(number + 1 - int(0.8 * rounds), 1)
-            self._best = whole(mean)
+            worths = np.array([worth(each, episodes[n * size :][:size]) for n, each in enumerate(candidates)])
+            for own, cma, values in zip(chosen, searches, worths.T, strict=True):
+                cma.tell(list(zip(points[:, own], -values, strict=True)))
+                # Each round's few robots pull the mean their own way, so the last rounds are averaged.
+                mean[own] += (np.clip(cma.mean, 0, 1) - mean[own]) / max(number + 1 - int(0.75 * rounds), 1)
+            self._best = parameters.from_cube(mean)
 
     def _level(self, commands: Sequence[Array]) -> list[Proposal]:
         params, seconds = (
@@ -229,8 +234,10 @@ class DriveSearch(Searcher):
 
     def _seconds(self, params: Array, gait: str) -> float:
         """Time to settle, and then more than one cycle."""
-        named = self.parameters.named(params)
-        return round(0.2 + 2.3 / min(named[f"{gait}_step_hz"], named[f"{gait}_forward_hz"]), 1)
+        rates_hz = [
+            value for name, value in self.parameters.named(params).items() if re.match(f"{gait}.*_hz", name)
+        ]
+        return round(0.2 + 2.3 / min(rates_hz), 1)
 
     def _over_sills_s(self) -> float:
         return round(1 + 1.5 * PITCH_M / (0.5 * float(self._best[0])), 1)
@@ -248,9 +255,15 @@ class DriveSearch(Searcher):
         )
 
     def _shape(self, gait: str) -> list[str]:
-        return [
-            name for name in self.parameters.names if name.startswith(f"{gait}_") and name != "crawl_share"
-        ]
+        """Those figures of a gait that this body feels."""
+        legs, idle = len(self._policy.strides.arms), set[str]()
+        if legs == 2:
+            idle = {"stagger", "pitch_m", "spread_m", "sway_x_m", "rear_lift_m"}
+        elif gait == "trot":  # the legs that lift together cancel each other's sway
+            idle = {"sway_x_m", "sway_y_m", "sway_lead"}
+        if not self._policy.steps_sideways:
+            idle |= {"width_m", "sway_y_m", *(name for name in Shape._fields if name.startswith("side"))}
+        return [f"{gait}_{name}" for name in Shape._fields if name not in idle]
 
     def _with(self, params: Array, values: dict[str, float]) -> Array:
         changed = params.copy()

@@ -49,6 +49,7 @@ class Gait(NamedTuple):
     crawl: Array
     reflexes: Reflexes
     trims: Array  # (robots, FEATURES, 3)
+    gains: CommandEnvelope  # how many times as fast as the body the feet go, each way
 
     def shape(self, crawl: Array) -> Shape:
         return Shape(*self.trot + crawl * (self.crawl - self.trot))
@@ -56,7 +57,7 @@ class Gait(NamedTuple):
     def speeds(self, shares: Array, stepping: Array) -> Array:
         """Of the feet, for the body to go as it is told."""
         trimmed = (features(shares)[:, None] @ self.trims)[:, 0]
-        return self.envelope.commands(shares) + stepping * trimmed
+        return self.gains.commands(self.envelope.commands(shares)) + stepping * trimmed
 
 
 class GaitDriver(Driver):
@@ -65,9 +66,7 @@ class GaitDriver(Driver):
     ) -> None:
         self._kinematics, self._strides, self._gait, self._senses = kinematics, strides, gait, senses
         self._dt, rows = spec.period_s, gait.trims.shape[0]
-        self._height = float(
-            spec.model.body.com(spec.model.angles(spec.model.home))[2] - kinematics.feet[:, 2].mean()
-        )
+        self._height = strides.height_m
         self._asked, self._shares, self._rates = np.zeros((3, rows, 3))
         self._phase, self._stepping, self._stood, self._crawl, self._error, self._steer = np.zeros(
             (6, rows, 1)
@@ -97,7 +96,7 @@ class GaitDriver(Driver):
             rates = self._gyro.rates(states["gyro"], self._stood >= _SETTLE)
             self._rates += np.minimum(cycles / 0.05, 1) * (rates - self._rates)
             turning = heading_rate(rates, gravity)
-            speeds[:, 2:] += stepping * self._steering(turning, cycles)
+            speeds[:, 2] += gait.gains.turn_rad_s * (stepping * self._steering(turning, cycles))[:, 0]
             self.velocity[:, 2:] = (
                 np.nan_to_num(self.velocity[:, 2:]) * (1 - 2 * cycles) + 2 * cycles * turning
             )

@@ -1,6 +1,7 @@
 """All of a robot's legs at once, for a batch of robots, cheaply enough for every control period."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -113,10 +114,18 @@ class Kinematics:
         feet = self.feet + shifts[:, None]
         return np.asarray(self.posed(self.solved(feet, 0 * feet)).feet - self.feet)
 
-    def freedom(self, direction: int) -> float:
-        """The share of a small step along this axis that the feet can follow."""
-        step_m = 0.02 * self._model.reach_m
-        return float(self.moved(step_m * np.eye(3)[[direction]])[0, :, direction].mean() / step_m)
+    @cached_property
+    def freedom(self) -> Array:
+        """For going forward, sideways and round: the share of the feet's motion that they can follow."""
+        steps = np.zeros((3, *self.feet.shape))
+        steps[0, :, 0], steps[1, :, 1], steps[2] = (
+            1,
+            1,
+            np.cross((0, 0, 1), self.feet - self.feet.mean(axis=0)),
+        )
+        steps *= 0.02 * self._model.reach_m / abs(steps).max(axis=(1, 2), keepdims=True)
+        moved = self.posed(self.solved(self.feet + steps, 0 * steps)).feet - self.feet
+        return np.asarray((moved * steps).sum(axis=(1, 2)) / (steps * steps).sum(axis=(1, 2)))
 
     def _limit(self, ranges: Array) -> None:
         model, places = self._model, np.argwhere(self._used)

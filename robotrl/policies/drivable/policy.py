@@ -41,11 +41,13 @@ class Drivable(Steerable):
         self.kinematics = Kinematics(
             spec.model, self._legs, np.array(clearances["ranges_rad"]).T if clearances else allowed, firsts
         )
-        self.strides = Strides(self._legs, self.kinematics.feet)
+        self.strides = Strides(
+            self._legs, self.kinematics.feet, spec.model.body.com(spec.model.angles(spec.model.home))
+        )
         self._senses = frozenset({"gyro", "gravity", "position"} & spec.layout.sizes.keys())
         self.needs = self._senses | {"command"}
         self.lost = [said for channel, said in _LOST.items() if channel not in self._senses]
-        self.steps_sideways = self.kinematics.freedom(1) > _SIDEWAYS
+        self.steps_sideways = bool(self.kinematics.freedom[1] > _SIDEWAYS)
         super().__init__(spec, options)
 
     def declare(self) -> Iterator[Parameter]:
@@ -61,13 +63,20 @@ class Drivable(Steerable):
 
     def gait(self, params: Array) -> Gait:
         """Rows of parameters, by their part."""
-        sizes = np.cumsum([4, len(Shape._fields), len(Shape._fields), len(Reflexes._fields)])
-        envelope, trot, crawl, reflexes, listed = np.split(params.T[..., None].copy(), sizes)
+        sizes = np.cumsum([4, 4, len(Shape._fields), len(Shape._fields), len(Reflexes._fields)])
+        envelope, gains, trot, crawl, reflexes, listed = np.split(params.T[..., None].copy(), sizes)
         envelope[2] *= self.steps_sideways
         trims = np.zeros((len(params), len(FEATURES), 3))
         places = [(FEATURES.index(name), axis) for axis, names in enumerate(TRIMS) for name in names]
         trims[:, *np.transpose(places)] = listed[..., 0].T
-        return Gait(CommandEnvelope(*envelope[..., 0]), trot, crawl, Reflexes(*reflexes), trims)
+        return Gait(
+            CommandEnvelope(*envelope[..., 0]),
+            trot,
+            crawl,
+            Reflexes(*reflexes),
+            trims,
+            CommandEnvelope(*gains[..., 0]),
+        )
 
     def driver(self, params: Array) -> GaitDriver:
         return GaitDriver(self.spec, self.kinematics, self.strides, self.gait(params), self._senses)

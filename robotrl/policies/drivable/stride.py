@@ -20,6 +20,8 @@ class Shape(NamedTuple):
 
     step_hz: Array
     forward_hz: Array
+    backward_hz: Array
+    side_hz: Array
     swing_share: Array
     lift_share: Array
     lift_lead: Array
@@ -32,8 +34,9 @@ class Shape(NamedTuple):
     side_width_m: Array
     spread_m: Array
     shift_m: Array
-    forward_lean_m: Array
-    backward_lean_m: Array
+    forward_shift_m: Array
+    backward_shift_m: Array
+    side_shift_m: Array
     side_lean_m: Array
     sway_x_m: Array
     sway_y_m: Array
@@ -48,10 +51,11 @@ FEATURES = (
     *("left_turn", "ahead_left", "ahead_turn"),
 )
 TRIMS = (
-    ("still", "forward", "backward", "forward2", "backward2", "aside", "about", "left_turn"),
-    ("still", "left", "left2", "turn", "ahead_left", "ahead_turn"),
-    ("still", "turn", "turn2", "left", "ahead_left", "ahead_turn"),
+    ("still", "forward2", "backward2", "aside", "about", "left_turn"),
+    ("still", "left2", "turn", "ahead_left", "ahead_turn"),
+    ("still", "turn2", "left", "ahead_left", "ahead_turn"),
 )
+GAINS = ("forward_gain", "backward_gain", "sideways_gain", "turn_gain")
 
 
 def features(shares: Array) -> Array:
@@ -64,16 +68,18 @@ def features(shares: Array) -> Array:
 
 
 class Strides:
-    def __init__(self, legs: Sequence[Leg], feet: Array) -> None:
-        """`feet` stand at home."""
-        self._feet, self.arms = feet, feet - feet.mean(axis=0)
+    def __init__(self, legs: Sequence[Leg], feet: Array, centre: Array) -> None:
+        """`feet` stand at home, where the centre of mass is at `centre`."""
+        self.arms, self.height_m = feet - feet.mean(axis=0), float(centre[2] - feet[:, 2].mean())
+        self.balance_m = (centre - feet.mean(axis=0)) * (1, 1, 0)
+        self._feet = feet + self.balance_m
         self._sides = np.array([float(leg.side) for leg in legs])
         self._ranks = np.array([leg.rank - (leg.pairs - 1) / 2 for leg in legs])
         self._ends = -self._ranks / max(self._ranks.max(), 0.5)  # 1 at the front, −1 at the rear
         self._offsets = np.array([(leg.rank + (leg.side < 0)) % 2 / 2 for leg in legs])
 
     def rate_hz(self, shape: Shape, shares: Array) -> Array:
-        return shape.step_hz + np.maximum(shares[:, :1], 0) * (shape.forward_hz - shape.step_hz)
+        return _by_way(shares, shape.step_hz, shape.forward_hz, shape.backward_hz, shape.side_hz)
 
     def phases(self, shape: Shape, shares: Array, phase: Array) -> Array:
         """Each leg's, from −0.5 to 0.5, with 0 in the middle of its swing.
@@ -95,7 +101,7 @@ class Strides:
 
         `speeds` are the body's as the feet would have it. `stepping` goes from 0, standing, to 1.
         """
-        ahead, left = shares[:, :1], shares[:, 1:2]
+        left = shares[:, 1:2]
         swung = clip(phases / shape.swing_share, -0.5, 0.5)
         along = (swung + np.sin(math.tau * swung) / math.tau - phases) / self.rate_hz(shape, shares)
         lifted = stepping * _pulse(phases + shape.lift_lead, shape.lift_share)
@@ -103,11 +109,12 @@ class Strides:
         unloading = stepping * _pulse(phases + shape.sway_lead, 1.0 - abs(shape.stagger))
         sway_x = shape.sway_x_m * (unloading * self._ends).sum(axis=1, keepdims=True)
         sway_y = shape.sway_y_m * (unloading * self._sides).sum(axis=1, keepdims=True)
-        lean = np.where(ahead > 0, shape.forward_lean_m, shape.backward_lean_m) * ahead
-        x = self._ends * shape.spread_m + (sway_x - shape.shift_m - lean)
-        y = self._sides * (shape.width_m + shape.side_width_m * abs(left)) + (
-            sway_y - shape.side_lean_m * left
+        shift = _by_way(
+            shares, shape.shift_m, shape.forward_shift_m, shape.backward_shift_m, shape.side_shift_m
         )
+        width = shape.width_m + abs(left) * (shape.side_width_m - shape.width_m)
+        x = self._ends * shape.spread_m + (sway_x - shift)
+        y = self._sides * width + (sway_y - shape.side_lean_m * left)
         lift = (
             shape.front_lift_m + shape.rear_lift_m + self._ends * (shape.front_lift_m - shape.rear_lift_m)
         ) / 2
@@ -118,6 +125,16 @@ class Strides:
         feet[..., 2] = shape.crouch_m + self._ends * shape.pitch_m + lift * lifted
         tilts[..., 2] = spin
         return feet + self._feet, tilts, lifted
+
+
+def _by_way(shares: Array, usual: Array, forward: Array, backward: Array, side: Array) -> Array:
+    """Each way's own figure at its top speed, and the usual one when it turns or hardly moves."""
+    ahead = shares[:, :1]
+    return np.asarray(
+        usual
+        + abs(ahead) * (np.where(ahead > 0, forward, backward) - usual)
+        + abs(shares[:, 1:2]) * (side - usual)
+    )
 
 
 def _pulse(phases: Array, width: Array) -> Array:

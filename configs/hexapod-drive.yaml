@@ -1,0 +1,24 @@
+# A hexapod learns a gait that you can drive: `robotrl train FILE`, then `robotrl drive DIR`.
+version: 1
+
+robot:
+  model: hexapod  # 1.7 kg, eighteen servos
+  servo: sts3215  # see `robotrl list`
+
+task:
+  name: drive  # follow commands of forward, sideways and turning speed
+  # objective: energy  # the most metres for a joule, not the top speed
+  # endurance_s: 600  # faster, for as long as the servos take to warm
+
+policy:
+  name: drivable
+
+simulation:
+  engine: pybullet  # for the verdict, `eval` and `drive`. The search runs in MuJoCo
+  # randomise: {roughness_m: 0.03, slope_deg: 15}  # train for rougher ground; `check` shows every spread
+
+search:
+  method: drive-search
+  trials: 2700
+  verdict_trials: 10
+  seed: 0
