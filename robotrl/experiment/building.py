@@ -160,6 +160,11 @@ def _policy(
             "score. Add a sensor that follows the robot, or use `bayes`",
             "search.method",
         )
+    if searcher.stages_trials and on_port and not stored:
+        raise InputError(
+            "this searcher takes thousands of simulated trials. Train without --port, then `drive DIR --port PORT`",
+            "search.method",
+        )
     command, suited = offered.model.command, searcher.policies
     name = config.policy.name or (*suited, "periodic" if command.sets_pose else "squashed-linear")[0]
     config = config.updated("policy", name=name)

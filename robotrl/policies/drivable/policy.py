@@ -1,7 +1,7 @@
 """The drivable gait as a policy: one row of parameters holds its envelope, trot, crawl, reflexes and trims."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,8 +27,16 @@ _LOST = {
 _UNITS = {"_m_s": "m/s", "_rad_s": "rad/s", "_m": "m", "_hz": "Hz", "_s": "s"}
 
 
+class DrivableOptions(GaitOptions):
+    reads: tuple[Literal["gyro", "gravity", "position"], ...] = (
+        "gyro",
+        "gravity",
+        "position",
+    )  # where measured
+
+
 class Drivable(Steerable):
-    Options = GaitOptions
+    Options = DrivableOptions
 
     def __init__(self, spec: RobotSpec, options: Any, clearances: Json | None = None) -> None:
         """`clearances` keep its links apart, as `Kinematics` describes them."""
@@ -44,7 +52,7 @@ class Drivable(Steerable):
         self.strides = Strides(
             self._legs, self.kinematics.feet, spec.model.body.com(spec.model.angles(spec.model.home))
         )
-        self._senses = frozenset({"gyro", "gravity", "position"} & spec.layout.sizes.keys())
+        self._senses = frozenset(options.reads & spec.layout.sizes.keys())
         self.needs = self._senses | {"command"}
         self.lost = [said for channel, said in _LOST.items() if channel not in self._senses]
         self.steps_sideways = bool(self.kinematics.freedom[1] > _SIDEWAYS)
