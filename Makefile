@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-firmware lint bench
 
 demo: .venv/base
-	$(BIN)/robotrl train quadruped-gait --workers 2
+	$(BIN)/robotrl train quadruped-drive --workers 2
 
 # Many tests wait on a virtual robot in real time, so there are more workers than cores.
 test: .venv/dev

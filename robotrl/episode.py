@@ -8,7 +8,7 @@ import numpy as np
 
 from robotrl.robot.state import Layout
 from robotrl.robot.steering import CommandEnvelope
-from robotrl.robot.terrain import Pushes, Terrain
+from robotrl.robot.terrain import Ground, Pushes, Terrain
 from robotrl.types import Array, Vec3
 
 
@@ -58,6 +58,7 @@ class Trace:
     # For a policy that chooses among moves, a row for each: its first step, the choice, and the state as the
     # policy saw it. A last row holds the state at the end, and the choice −1, or −2 if that move was cut short.
     decisions: Array = field(default_factory=lambda: np.zeros((0, 2)))
+    ground: Ground | None = None  # in simulation, unless it is a level floor
 
     def __getitem__(self, channel: str) -> Array:
         return self.observations[:, self.layout.slices[channel]]

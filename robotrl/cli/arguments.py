@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 Config = Annotated[str, Argument(metavar="CONFIG", help="A config file, or a name from `robotrl list`.")]
 Run = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
+RunOrNetwork = Annotated[Path, Argument(metavar="DIR", help="A run folder, or an ONNX policy's config.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on stdout.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. May be repeated.")

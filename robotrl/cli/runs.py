@@ -1,5 +1,6 @@
 """The commands that start, resume, measure and show runs."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from robotrl.cli.arguments import (
     Engine,
     MaybePort,
     Run,
+    RunOrNetwork,
     Scheduler,
     Settings,
     Wiring,
@@ -78,7 +80,7 @@ def resume(
 
 
 def evaluate(
-    folder: Run,
+    folder: RunOrNetwork,
     repeats: Annotated[int | None, Option(help="Trials to run. Default: as many as in a verdict.")] = None,
     workers: Workers = 1,
     scheduler: Scheduler = None,
@@ -160,12 +162,17 @@ def play(
 
 
 def give_verdict(output: Output, summary: "Summary") -> None:
+    searched = f"{summary.trials} trials on {summary.where()}, with {summary.safety_stops} safety stops"
+    drive = shlex.join(
+        ["robotrl", "drive", str(summary.folder), *["--port", "PORT"] * summary.header.on_port]
+    )
     output.give(
         summary.as_json(),
-        f"{summary.trials} trials on {summary.header.ran_on}, with {summary.safety_stops} safety stops",
+        searched if summary.header.parameters else f"On {summary.where()}",
         *(f"{label + ':':11}{measured.describe(summary.unit)}" for label, measured in summary.sides()),
         summary.headline(),
         *summary.lasting(),
         *summary.warnings(),
         f"Report: {summary.report}",
+        *[f"Drive it: {drive}"] * bool(summary.verdict and summary.verdict.driving),
     )

@@ -96,7 +96,7 @@ class Environment:
         task, (ending, last) = self.task, self._ended[row]
 
         def traced() -> Trace:
-            trace = self.recorder.trace(row, noise)
+            trace = self.recorder.trace(row, noise, ground=self.robots.ground(row))
             return replace(trace, decisions=decisions(len(trace.applied), last)) if decisions else trace
 
         try:

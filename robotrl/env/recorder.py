@@ -4,6 +4,7 @@ import numpy as np
 
 from robotrl.episode import Trace
 from robotrl.robot.state import Layout, States
+from robotrl.robot.terrain import Ground
 from robotrl.types import Array
 
 
@@ -23,6 +24,11 @@ class Recorder:
     def all_steps(self) -> Array:
         """Since each row's trial began, whether or not it has ended."""
         return np.asarray(self._now - np.array(self._began))
+
+    def earlier(self, steps: int) -> States:
+        """Each row's reading so many steps ago, or else its trial's first."""
+        at = np.maximum(self._now - steps, self._began) % (self._cap + 1), np.arange(len(self._began))
+        return States(self._times[at], self._observations[at], self._layout)
 
     def rewind(self, row: int, steps: int) -> None:
         """The trial may take so many steps, if the ring holds them."""
@@ -50,7 +56,9 @@ class Recorder:
         """Unless its last step was `taken`, that is left out."""
         self._ended[row] = max(self._now - (not taken), self._began[row])
 
-    def trace(self, row: int, noise: Array | None = None, since: int = 0) -> Trace:
+    def trace(
+        self, row: int, noise: Array | None = None, since: int = 0, ground: Ground | None = None
+    ) -> Trace:
         """`since` leaves out the observations between the first and that one."""
         steps = self.steps(row)
         seen = (self._began[row] + np.append(0, np.arange(since + 1, steps + 1))) % (self._cap + 1)
@@ -64,4 +72,5 @@ class Recorder:
             applied,
             np.zeros_like(applied) if noise is None else noise[:steps],
             self._paid[taken],
+            ground=ground,
         )

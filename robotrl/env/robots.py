@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from robotrl.episode import Scenario, Trace
 from robotrl.robot.state import States
+from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rng
 
 # For each row whose trial is over, the cause: Finished, OutOfSight, SafetyStop, MeasurementFailed or RobotFault.
@@ -44,6 +45,10 @@ class Robots(ABC):
     @abstractmethod
     def measure(self, row: int, trace: Trace) -> dict[str, float]:
         """The figures that are taken once, after parking."""
+
+    def ground(self, row: int) -> Ground | None:
+        """What it is on, if that is known and is no level floor."""
+        return None
 
     def raise_if_interrupted(self) -> None:  # noqa: B027
         """A signal that came during parking waits for this call, so that the trial can be saved first."""

@@ -9,6 +9,7 @@ from robotrl.episode import Scenario, Trace
 from robotrl.errors import SafetyStop
 from robotrl.robot.backend import BatchBackend, Caps
 from robotrl.robot.state import States
+from robotrl.robot.terrain import Ground
 from robotrl.safety import monitor
 from robotrl.safety.gauges import Gauges
 from robotrl.safety.limiter import Bounds, in_range, limited
@@ -50,6 +51,10 @@ class SimulatedRobots(Robots):
 
     def measure(self, row: int, trace: Trace) -> dict[str, float]:
         return {"strain": strain(trace, self._limits)}
+
+    def ground(self, row: int) -> Ground | None:
+        ground = self._backend.ground(row)
+        return ground if any(vars(ground.terrain).values()) else None
 
     def close(self) -> None:
         self._backend.close()

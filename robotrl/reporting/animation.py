@@ -2,6 +2,8 @@
 
 import io
 import math
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +14,21 @@ from robotrl.episode import Trace
 from robotrl.robot.body import Shape, from_rpy
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import Layout, State
+from robotrl.robot.terrain import PITCH_M, Ground
 from robotrl.types import Array, vec3
 
 SIZE = (640, 400)
 _FRAME_S = 0.04
+_MAX_ROUGH_FRAMES = 125  # all of such a picture changes in each
 _MAX_FRAMES = 200
 _SHADES = 16
 _PAPER, _GRID, _INK, _FIRST_SHADE = range(4)
-_COLOURS = ((70, 110, 170), (150, 160, 175), (235, 140, 50))  # base, limbs, ends of limbs
+_COLOURS = (
+    (70, 110, 170),
+    (150, 160, 175),
+    (235, 140, 50),
+    (226, 222, 200),
+)  # base, limbs, their ends, ground
 _PALETTE = [247, 248, 250, 205, 210, 218, 40, 44, 52] + [
     round(part * (0.5 + 0.6 * shade / _SHADES))
     for colour in _COLOURS
@@ -33,8 +42,9 @@ _LIGHT = np.array([0.3, -0.45, 0.84])
 
 
 def animate(model: RobotModel, trace: Trace) -> bytes:
-    """The camera follows the robot over a fixed grid, in real time."""
-    frame_s = max(_FRAME_S, round(trace.times[-1] / _MAX_FRAMES + 0.005, 2))
+    """The camera follows the robot over a fixed grid or its ground, in real time."""
+    most = _MAX_ROUGH_FRAMES if trace.ground else _MAX_FRAMES
+    frame_s = max(_FRAME_S, round(trace.times[-1] / most + 0.0049, 2))
     first, *rest = _draw(model, trace, np.arange(0, trace.times[-1] + 1e-9, frame_s))
     data = io.BytesIO()
     first.save(
@@ -50,9 +60,10 @@ def still(model: RobotModel, pose: Array) -> bytes:
     return data.getvalue()
 
 
-def frame(model: RobotModel, state: State, command: Array) -> NDArray[np.uint8]:
+def frame(model: RobotModel, state: State, command: Array, ground: Ground | None = None) -> NDArray[np.uint8]:
     """One reading as rows of RGB pixels. The command stands for angles that are not measured."""
-    return np.array(_draw(model, _instant(state, command), np.zeros(1), " ")[0].convert("RGB"))
+    instant = replace(_instant(state, command), ground=ground)
+    return np.array(_draw(model, instant, np.zeros(1), " ")[0].convert("RGB"))
 
 
 def _instant(state: State, command: Array) -> Trace:
@@ -96,11 +107,21 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
         faces, normals = _faces(Shape("sphere", vec3([2 * model.toy.ball_radius_m] * 3), (0, 0, 0)))
         solids.append((faces.reshape(-1, 3) + ball[:, None], np.tile(normals, (len(times), 1, 1)), 2))
         ties = np.stack([model.toy.carried(model.body, angles)[0], ball], axis=1)
-    images = []
+    images, ground = [], trace.ground
+    # The camera rides the slope, and not the bumps.
+    levels = -location @ ground.turn[:2, 2] / ground.turn[2, 2] if ground else 0 * times
+    commands = (
+        trace["command"][np.searchsorted(trace.times[:-1], times)] if "command" in trace.layout else None
+    )
     for at, time_s in enumerate(times):
-        camera = _Camera(np.array([*location[at], focus]), span)
+        camera = _Camera(np.array([*location[at], focus + levels[at]]), span)
         walked = f"   {math.dist(location[at], location[0]):.2f} m" * ("location" in trace.layout)
-        camera.floor(caption or f"{time_s:.1f} s{walked}")
+        pitch = camera.ground(ground) if ground else camera.floor()
+        camera.write(0, f"{caption or f'{time_s:.1f} s{walked}'}   grid {pitch:g} m")
+        if commands is not None:
+            camera.write(
+                1, "told: {:.2f} m/s ahead, {:.2f} left, {:.2f} rad/s".format(*commands[at].round(2) + 0.0)
+            )
         base = np.array([*location[at], height[at]])
         for corners, normals, colour in sorted(solids, key=lambda s: s[0][at].mean(axis=0) @ _TOWARD):
             camera.solid((corners[at] + base).reshape(-1, 3, 3), normals[at], colour)
@@ -108,6 +129,11 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
             camera.line(ties[at] + base)
         images.append(camera.image)
     return images
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(18)
 
 
 def _faces(shape: Shape) -> tuple[Array, Array]:
@@ -128,14 +154,44 @@ class _Camera:
             (points - self._target) @ _SCREEN * (0.95 * SIZE[1] / self._span_m) + np.divide(SIZE, 2)
         )
 
-    def floor(self, caption: str) -> None:
+    def write(self, line: int, text: str) -> None:
+        self._pen.text((12, 8 + 22 * line), text, _INK, _font())
+
+    def floor(self) -> float:
+        """Returns the grid's pitch."""
         pitch = 0.1 if self._span_m < 0.6 else 0.25
         count = min(math.ceil(2.2 * self._span_m / pitch), 50)
         middle = np.round(self._target / pitch) * (1, 1, 0)
         for k in range(-count, count + 1):
             for ends in ([(k, -count, 0), (k, count, 0)], [(-count, k, 0), (count, k, 0)]):
                 self._pen.line(self._pixels(pitch * (middle + ends)).ravel().tolist(), _GRID)
-        self._pen.text((12, 8), f"{caption}   grid {pitch:g} m", _INK, ImageFont.load_default(18))
+        return pitch
+
+    def ground(self, ground: Ground) -> float:
+        """Tiles, lit from one side and lighter where they are higher. Returns their pitch."""
+        pitch, reach = 0.05 * math.ceil(self._span_m / 0.6), 2.6 * self._span_m
+        middle, steps = self._target @ ground.turn, np.arange(-(count := math.ceil(reach / pitch)), count + 1)
+        x, y = (pitch * (round(place / pitch) + steps) for place in middle[:2])
+        if width := ground.block_width_m:
+            blocks, _ = ground.blocks(np.unique(ground.block_at(np.arange(x[0], x[-1], PITCH_M / 2))))
+            edges = np.add.outer(blocks, (-width / 2, width / 2)).ravel()
+            # A line on each side of an edge makes its face upright.
+            x = np.union1d(x[abs(x[:, None] - edges).min(axis=1) > 1e-3], [edges - 1e-4, edges + 1e-4])
+        x, y = np.meshgrid(x, y)
+        points = np.stack([x, y, ground.heights(x, y)], axis=-1)
+        tiles = np.stack([points[:-1, :-1], points[:-1, 1:], points[1:, 1:], points[1:, :-1]], axis=2)
+        pixels = self._pixels(tiles @ ground.turn.T)
+        shown = (pixels.max(axis=2) > 0).all(axis=-1) & (pixels.min(axis=2) < SIZE).all(axis=-1)
+        tiles, pixels = tiles[shown], pixels[shown].reshape(-1, 8)
+        normals, middles = np.cross(tiles[:, 2] - tiles[:, 0], tiles[:, 3] - tiles[:, 1]), tiles.mean(axis=1)
+        facing = normals[:, :2] @ (-0.9, 0.45) / np.linalg.norm(normals, axis=1)
+        top_m = ground.terrain.roughness_m + ground.terrain.sills_m + 3 * ground.terrain.steps_m
+        light = 0.68 + np.clip(facing, -0.3, 0.15) + (0.25 * middles[:, 2] / top_m if top_m else 0.2)
+        shades = _FIRST_SHADE + 3 * _SHADES + np.clip(light * _SHADES, 2, _SHADES - 1).astype(int)
+        order = np.argsort(middles @ ground.turn.T @ _TOWARD)
+        for corners, shade in zip(pixels[order].tolist(), shades[order].tolist(), strict=True):
+            self._pen.polygon(corners, shade, shade - 1)
+        return pitch
 
     def line(self, ends: Array) -> None:
         self._pen.line(self._pixels(ends).ravel().tolist(), _INK)

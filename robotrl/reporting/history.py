@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from robotrl.episode import Ending, Trace
 from robotrl.errors import InputError
 from robotrl.learn.verdict import is_result
+from robotrl.robot.terrain import Terrain
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Checkpoint, Tried
 from robotrl.store.summary import Summary, summarise
@@ -15,6 +16,7 @@ from robotrl.types import Json
 
 MAX_POINTS = 2000
 MAX_EVENTS = 50
+_MOST_LOOKED_AT = 20
 # A user's own searcher or policy may keep anything, under any name.
 _PICTURE = {"axes", "choices", "greedy", "values"}
 _PLAN = {"cost", "forecast", "noisy", "step_s"}
@@ -34,6 +36,7 @@ class History:
     # Each with the number and the trace of the trial that it was for.
     plans: list[tuple[int, Json, Trace | None]] = field(default_factory=list)
     picture: Json | None = None
+    roughest: Trace | None = None  # of a drivable gait's verdict trials
 
 
 def gather(run: RunFolder) -> History:
@@ -74,7 +77,13 @@ def gather(run: RunFolder) -> History:
             else:
                 history.stops.append(number)
         elif record.phase == "verdict" and record.traced:
-            verdict["Result" if is_result(record.slot) else "Start"].append(record)
+            verdict["Result" if is_result(record.slot) or not run.header.parameters else "Start"].append(
+                record
+            )
+    if summary.verdict and summary.verdict.driving:
+        # Only the gait that will be driven is shown.
+        verdict = {"Result": verdict["Start" if summary.verdict.rejected else "Result"]}
+        history.roughest = _roughest(run, verdict["Result"][:_MOST_LOOKED_AT])
     for label, trials in verdict.items():
         # The median trial, so that the pictures flatter no more than the numbers do.
         for median in sorted(trials, key=lambda trial: trial.score or 0.0)[(len(trials) - 1) // 2 :][:1]:
@@ -85,3 +94,13 @@ def gather(run: RunFolder) -> History:
         with suppress(InputError):
             history.plans[index] = number, plan, run.trace(record) if "forecast" in plan else None
     return history
+
+
+def _roughest(run: RunFolder, trials: list[Tried]) -> Trace | None:
+    def roughness(trace: Trace) -> tuple[float, float]:
+        terrain = trace.ground.terrain if trace.ground else Terrain()
+        return terrain.roughness_m + terrain.sills_m + terrain.steps_m, abs(terrain.slope_deg)
+
+    with suppress(InputError):
+        return max(map(run.trace, trials), key=roughness, default=None)
+    return None

@@ -7,8 +7,9 @@ import jinja2
 import matplotlib
 import yaml
 
+from robotrl.episode import Trace
 from robotrl.errors import InputError
-from robotrl.reporting import ball_plots, model_plots, plots, value_plots
+from robotrl.reporting import ball_plots, drive_plots, envelope_plots, model_plots, plots, value_plots
 from robotrl.reporting.animation import animate
 from robotrl.reporting.history import History, gather
 from robotrl.store.folder import RunFolder
@@ -55,7 +56,9 @@ def _pictures(history: History) -> Json:
     model = header.model
     foretold = model_plots.forecasts(history) if history.plans else None
     traces = traces if model.joints else {}
-    walked = model.feet and traces and all("contact" in trace.layout for trace in traces.values())
+    driven = _driving(history)
+    shown = {} if driven else traces
+    walked = model.feet and shown and all("contact" in trace.layout for trace in traces.values())
     swung = traces and all("ball" in trace.layout for trace in traces.values()) and model.toy
     return {
         "ball": embed(SVG, ball_plots.ball_paths(model, traces)) if swung else None,
@@ -67,11 +70,42 @@ def _pictures(history: History) -> Json:
         "history": history,
         "summary": history.summary,
         "config": yaml.safe_dump(header.config, sort_keys=False, allow_unicode=True),
-        "curve": embed(SVG, plots.learning_curve(history)),
-        "animations": {label: embed("image/gif", animate(model, trace)) for label, trace in traces.items()},
+        "curve": embed(SVG, plots.learning_curve(history)) if header.parameters else None,
+        "animations": {label: embed("image/gif", animate(model, trace)) for label, trace in shown.items()},
+        "driven": driven,
         "footfalls": embed(SVG, plots.footfalls(model, traces)) if walked else None,
         "joints": embed(SVG, plots.joint_angles(model, traces["Result"])) if "Result" in traces else None,
     }
+
+
+def _driving(history: History) -> Json | None:
+    verdict, model = history.summary.verdict, history.summary.header.model
+    if not (verdict and verdict.driving):
+        return None
+    pictures, rough = {}, history.roughest
+    if trace := history.traces.get("Result"):
+        pictures["Commanded and achieved velocity"] = drive_plots.velocities(trace)
+        if "contact" in trace.layout:
+            pictures["Footfalls"] = drive_plots.footfalls(model, trace)
+        if "current" in trace.layout:
+            pictures["Current for each servo"] = drive_plots.currents(model, trace)
+    return {
+        "animation": rough and embed("image/gif", animate(model, rough)),
+        "ground": _described(rough),
+        "envelope": embed(SVG, envelope_plots.envelope(verdict.driving)),
+        "corners": verdict.driving.corners,
+        "median_ground": _described(trace),
+        "pictures": {title: embed(SVG, picture) for title, picture in pictures.items()},
+    }
+
+
+def _described(trace: Trace | None) -> str:
+    if not (trace and trace.ground):
+        return "a level floor"
+    terrain = trace.ground.terrain
+    heights = {"bumps": terrain.roughness_m, "sills": terrain.sills_m, "steps": terrain.steps_m}
+    parts = [f"{100 * metres:.2g} cm {name}" for name, metres in heights.items() if metres]
+    return " and ".join(parts + [f"a slope of {abs(terrain.slope_deg):.2g}°"] * bool(terrain.slope_deg))
 
 
 def embed(kind: str, data: bytes) -> str:

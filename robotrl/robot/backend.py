@@ -7,7 +7,7 @@ from typing import Protocol
 from robotrl.errors import RobotFault
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
-from robotrl.robot.terrain import Pushes, Terrain
+from robotrl.robot.terrain import Ground, Pushes, Terrain
 from robotrl.types import Array, Rng
 
 
@@ -64,6 +64,8 @@ class BatchBackend(Protocol):
         """Hold the commands for one control period. A robot that is left out must begin again."""
 
     def read(self) -> States: ...
+
+    def ground(self, row: int) -> Ground: ...
 
     def faults(self) -> dict[int, RobotFault]: ...
 

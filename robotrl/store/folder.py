@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from pydantic import TypeAdapter
 
 from robotrl.episode import Trace
 from robotrl.errors import InputError
 from robotrl.files import parse_json, write_whole
 from robotrl.robot.state import Layout
+from robotrl.robot.terrain import Ground
 from robotrl.store.journal import Journal, read_lines
 from robotrl.store.records import FORMAT, RECORD, Estimate, Header, Record, Tried
 from robotrl.types import Array
@@ -25,6 +27,7 @@ POLICY_FORMAT = 1
 TRAJECTORY_FORMAT = 1
 _MAX_UNPACKED_BYTES = 200_000_000  # of a trajectory that was compressed; ours are not
 _ARRAYS = ("times", "observations", "requested", "applied", "noise", "rewards", "decisions")
+_GROUND = TypeAdapter(Ground)
 
 
 class RunFolder:
@@ -105,7 +108,8 @@ def read_trace(path: Path) -> Trace:
             if arrays["format"] > TRAJECTORY_FORMAT:
                 raise InputError(f"{path} has format {arrays['format']}; upgrade robotrl to open it")
             layout = Layout(dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True)))
-            trace = Trace(layout, *(arrays[name] for name in _ARRAYS))
+            ground = _GROUND.validate_json(str(arrays["ground"])) if "ground" in arrays else None
+            trace = Trace(layout, **{name: arrays[name] for name in _ARRAYS}, ground=ground)
         steps, _ = trace.applied.shape
         shapes = (trace.times.shape, trace.observations.shape, trace.requested.shape)
         if shapes != ((steps + 1,), (steps + 1, layout.size), trace.applied.shape):
@@ -119,6 +123,8 @@ def read_trace(path: Path) -> Trace:
 def write_trace(path: Path, trace: Trace) -> None:
     data, sizes = io.BytesIO(), trace.layout.sizes
     arrays = {name: getattr(trace, name) for name in _ARRAYS}
+    if trace.ground:
+        arrays["ground"] = _GROUND.dump_json(trace.ground).decode()
     np.savez(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
     write_whole(path, data.getvalue())
 

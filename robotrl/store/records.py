@@ -205,7 +205,7 @@ class Driving(Stored):
 
 class Verdict(Stored):
     type: Literal["verdict"] = "verdict"
-    outcome: Literal["gain", "no clear gain", "loss"]
+    outcome: Literal["gain", "no clear gain", "loss", "measured"]  # the last, where nothing was searched
     baseline: Measurement
     result: Measurement
     gain: float

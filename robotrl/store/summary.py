@@ -31,6 +31,7 @@ class Summary:
     safety_stops: int = 0
     experience_s: float = 0.0  # the time that the search's trials ran for
     searched: bool = False
+    staged: bool = False  # whether the search chose its trials' conditions
     verdict: Verdict | None = None
     evaluation_rounds: int = 0
     evaluations: list[Evaluation] = field(default_factory=list)  # of the policy in `values`
@@ -51,9 +52,17 @@ class Summary:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    def where(self) -> str:
+        """Where the search's trials ran, and the verdict's if that is elsewhere."""
+        if self.staged and not self.header.on_port and self.header.config["simulation"]["engine"] != "mujoco":
+            return "simulation (the search in MuJoCo; the verdict in PyBullet, which the search never saw)"
+        return self.header.ran_on
+
     def sides(self) -> list[tuple[str, Measurement]]:
         """What was measured, with its label."""
         origin, verdict = self.header.origin, self.verdict
+        if verdict and verdict.outcome == "measured":
+            return [("Result", verdict.result)]
         labels = ("Zero-shot", "Adapted") if origin else ("Start", "Result")
         labels = (labels[0], "Rejected") if verdict and verdict.rejected else labels
         measured = list(zip(labels, (verdict.baseline, verdict.result), strict=True)) if verdict else []
@@ -84,6 +93,8 @@ class Summary:
     def headline(self) -> str:
         if not (verdict := self.verdict):
             return f"Unfinished after {self.trials} trials: no verdict yet"
+        if verdict.outcome == "measured":
+            return "Measured as it is: this policy was trained elsewhere"
         words = {"gain": "Clear gain", "no clear gain": "No clear gain", "loss": "Worse than the start"}
         interval = f"95 % interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
         kept = f". The run keeps its start, since the search's policy {verdict.rejected}" * bool(
@@ -96,8 +107,9 @@ class Summary:
         known, lines = self._lasting(self.verdict) if self.verdict else {}, []
         if driving := self.verdict and self.verdict.driving:
             forward, backward, sideways, turn = driving.envelope
+            claim = "It can be driven at" if self.header.parameters else "It is asked for up to"
             lines.append(
-                f"It can be driven at {forward:.2f} m/s forward, {backward:.2f} back, "
+                f"{claim} {forward:.2f} m/s forward, {backward:.2f} back, "
                 f"{sideways:.2f} sideways and {turn:.2f} rad/s."
             )
         if "current_ratio" in known:
@@ -175,6 +187,8 @@ def summarise(run: RunFolder) -> Summary:
                 evaluated.clear()
             if record.params:
                 summary.values = start if record.rejected else np.array(record.params)
+        elif isinstance(record, Asked) and record.phase == "search":
+            summary.staged |= any(proposed.scenario for proposed in record.proposals)
         elif isinstance(record, Asked) and record.phase == "eval":
             summary.evaluation_rounds = record.round + 1
         elif isinstance(record, Evaluation):

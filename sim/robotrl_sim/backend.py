@@ -110,6 +110,9 @@ class SimBatch:
     def read(self) -> States:
         return States(self.spec.period_s * self._steps, self._plant.read(), self.spec.layout)
 
+    def ground(self, row: int) -> Ground:
+        return self._plant.grounds[row]
+
     def faults(self) -> dict[int, RobotFault]:
         blown = self._plant.blown
         return (
