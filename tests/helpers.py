@@ -169,7 +169,10 @@ def virtual(bus="feetech", *faults, config="crawler", quirks=(), **overrides):
     """A virtual robot in this process. By default it is the crawler, whose two servos keep tests quick."""
     overrides = (
         QUICK
-        | {"robot.servo": BUSES.get(bus, bus), "task.duration_s": 2 + (config == "ball-in-cup")}
+        | {
+            "robot.servo": BUSES.get(bus, bus),
+            "task.duration_s": 2 + (config in ("ball-in-cup", "quadruped-drive")),
+        }
         | overrides
     )
     with robotrl.emulate(

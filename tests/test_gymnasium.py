@@ -17,7 +17,7 @@ IDS = sorted(name for name in gymnasium.registry if name.startswith("robotrl/"))
 
 
 def test_every_shipped_robot_is_registered():
-    assert len(IDS) == 8 and "robotrl/quadruped-gait-v0" in IDS
+    assert len(IDS) == 11 and {"robotrl/quadruped-gait-v0", "robotrl/quadruped-drive-v0"} <= set(IDS)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -78,6 +78,7 @@ def test_a_task_that_rewards_whole_traces_is_paid_step_by_step_from_a_window(mon
     ("config", "bus"),
     [
         ("quadruped-gait", "feetech"),
+        ("quadruped-drive", "feetech"),
         ("crawler", "bridge"),
         ("crawler", "dynamixel"),
         ("pendulum", "xl330"),
@@ -121,6 +122,45 @@ def test_the_vector_environment_is_one_batch_and_equals_single_ones_through_thei
     assert ends.min() >= 1
     batch.close()
     singles.close()
+
+
+def test_the_drive_environment_gives_commands_a_clock_and_its_last_action_and_pays_for_following():
+    quiet = {
+        "simulation.randomise": False,
+        "simulation.sensor_noise": 0,
+        "task.duration_s": 3,
+        "task.clock_hz": 2,
+    }
+    batch = gymnasium.make_vec("robotrl/quadruped-drive-v0", 2, overrides=quiet)
+    with gymnasium.make(
+        "robotrl/quadruped-drive-v0", overrides=quiet | {"simulation.engine": "mujoco"}
+    ) as env:
+        names, seen, rewards = np.array(batch.observation_names), [batch.reset(seed=0)[0][1]], []
+        assert np.array_equal(env.reset(seed=1)[0], seen[0])
+        kinds = np.array([name.split("_")[0] for name in names])
+        standing = seen[0][kinds == "action"]
+        for _ in range(150):
+            observation, reward, _, truncated, info = env.step(standing)
+            ours, paid, *_ = batch.step(np.tile(standing, (2, 1)))
+            assert np.array_equal(ours[1], observation) and paid[1] == reward
+            seen.append(observation)
+            rewards.append(reward)
+    batch.close()
+    seen = np.array(seen)
+    assert list(dict.fromkeys(kinds)) == [
+        "position",
+        "velocity",
+        "gyro",
+        "gravity",
+        "command",
+        "action",
+        "clock",
+    ]
+    assert seen[:, -2] == pytest.approx(np.sin(4 * np.pi * 0.02 * np.arange(151)), abs=1e-6)
+    assert seen[-1, kinds == "position"] == pytest.approx(experiment("quadruped-drive").model.home, abs=0.08)
+    assert not seen[0, kinds == "command"].any() and seen[-1, kinds == "command"].any()
+    # Whatever it is told, a robot that stands earns nothing.
+    assert truncated and sum(rewards) == pytest.approx(info["score"]) and np.abs(rewards).sum() < 0.005
 
 
 def test_render_draws_the_robot_as_it_is_or_nothing():

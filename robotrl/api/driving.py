@@ -9,6 +9,7 @@ from robotrl.api.runs import _engine
 from robotrl.experiment.driving import Drive
 from robotrl.experiment.hardware import Port
 from robotrl.experiment.preparation import Overrides
+from robotrl.experiment.runs import as_run
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.rollout.progress import Progress
 from robotrl.store.summary import Summary
@@ -69,6 +70,7 @@ def _prepared(
     progress: Progress | None = None,
     report: bool = True,
 ) -> Drive:
-    folder = run.folder if isinstance(run, Summary) else Path(run)
+    given = run.folder if isinstance(run, Summary) else run
     target = ExecutionTarget(progress or Progress(), 1, port, yes, config)
-    return Drive(folder, {**(overrides or {}), **_engine(engine, port)}, target, seed, trim, report)
+    folder, changes = as_run(given, {**(overrides or {}), **_engine(engine, port)}, target.progress)
+    return Drive(folder, changes, target, seed, trim, report)

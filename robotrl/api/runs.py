@@ -78,7 +78,8 @@ def evaluate(
     if repeats is not None and not 2 <= repeats <= 10_000:
         raise InputError("--repeats must be from 2, the fewest that give an interval, to 10000")
     target = ExecutionTarget(progress, workers, port, yes, config, scheduler)
-    return runs.evaluate(folder, repeats, {**(overrides or {}), **_engine(engine, port)}, target)
+    folder, changes = runs.as_run(folder, {**(overrides or {}), **_engine(engine, port)}, progress)
+    return runs.evaluate(folder, repeats, changes, target)
 
 
 def play(

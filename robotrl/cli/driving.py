@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import robotrl
-from robotrl.cli.arguments import AsJson, Engine, MaybePort, Run, Settings, Wiring, Yes, overrides
+from robotrl.cli.arguments import AsJson, Engine, MaybePort, RunOrNetwork, Settings, Wiring, Yes, overrides
 from robotrl.cli.output import Output, command
 from robotrl.errors import InputError
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def drive(
-    folder: Run,
+    folder: RunOrNetwork,
     commands: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Follow this script: time_s,vx_m_s,vy_m_s,yaw_rad_s.")
     ] = None,

@@ -157,7 +157,9 @@ class Source:
 
 def change_paths(data: Json, change: Callable[[Path], str]) -> None:
     """Change every path in a config's data, in place."""
-    for *section, key in _PATHS:
+    # A user's own policy may mean anything by `file`.
+    is_onnx = isinstance(policy := data.get("policy"), dict) and policy.get("name") == "onnx"
+    for *section, key in (*_PATHS, *[("policy", "file")] * is_onnx):
         values = data.get(section[0]) if section else data
         if isinstance(values, dict) and key in values:
             values[key] = _each(values[key], change)

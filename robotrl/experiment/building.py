@@ -4,17 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from robotrl.config.schema import Config
+from robotrl.config.schema import Config, SearchSection
 from robotrl.errors import InputError
 from robotrl.experiment import drivable
 from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
 from robotrl.experiment.choices import read_choices, value_policy
-from robotrl.experiment.hardware import Hardware
+from robotrl.experiment.hardware import Hardware, sensed_channels
 from robotrl.experiment.pacing import pace
 from robotrl.experiment.registry import POLICIES, TASKS, find_part
 from robotrl.experiment.robot_experiment import RobotExperiment, steered
 from robotrl.policies.base import Policy
 from robotrl.policies.drivable.policy import Drivable
+from robotrl.policies.onnx_policy import Onnx, stored_network
 from robotrl.policies.values.policy import Values
 from robotrl.robot.sections import Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
@@ -22,6 +23,7 @@ from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits, derive_limits, rel
 from robotrl.safety.merging import as_section, no_faster_than
 from robotrl.store.records import Header
 from robotrl.tasks.base import Task
+from robotrl.tasks.drive import Drive
 from robotrl.tasks.external import ExternalEnv
 from robotrl.tasks.gait import GaitTask
 from robotrl.types import Json
@@ -41,6 +43,8 @@ def build(
     """A run passes its header, so that no URDF, demonstration or skill is read again."""
     kind, options = find_part("task", config.task, TASKS, Task, config.folder)
     notes: list[str] = []
+    if config.policy.name == "onnx":
+        config = _unsearched(config, kind)
     if issubclass(kind, ExternalEnv):
         if config.robot.model or config.robot.file or config.simulation.engine != "pybullet" or on_port:
             raise InputError("this task has no robot; leave out `robot`, --engine and --port", "task.name")
@@ -75,7 +79,7 @@ def build(
         def made(changes: Json) -> Any:
             return _policy(config.updated("policy", **changes), task, offered, None, on_port, [], files)[1]
 
-        if paced and not (on_port and task.steered):
+        if paced and not (on_port and task.steered) and config.policy.name != "onnx":
             if isinstance(usual := made({}), Drivable):
                 of_task, of_policy = drivable.paced(config, task, made, limits, notes)
             else:
@@ -111,6 +115,14 @@ def build(
         limits=limits,
         hardware=hardware,
     )
+
+
+def _unsearched(config: Config, task: type[Task]) -> Config:
+    """The config that a network was trained on serves as it is, whatever search it names."""
+    if not issubclass(task, Drive):
+        raise InputError("an ONNX policy is for the task `drive`", "policy.name")
+    kept = config.search.model_dump(include={"seed", "verdict_trials"})
+    return config.model_copy(update={"search": SearchSection(method="none", **kept)})
 
 
 def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
@@ -160,11 +172,6 @@ def _policy(
             "score. Add a sensor that follows the robot, or use `bayes`",
             "search.method",
         )
-    if searcher.stages_trials and on_port and not stored:
-        raise InputError(
-            "this searcher takes thousands of simulated trials. Train without --port, then `drive DIR --port PORT`",
-            "search.method",
-        )
     command, suited = offered.model.command, searcher.policies
     name = config.policy.name or (*suited, "periodic" if command.sets_pose else "squashed-linear")[0]
     config = config.updated("policy", name=name)
@@ -180,6 +187,10 @@ def _policy(
     if issubclass(kind, Values):
         files = files or read_choices(task, offered, options)
         policy = value_policy(offered, options, files, getattr(searcher, "features", "table"), config.folder)
+    elif issubclass(kind, Onnx) and isinstance(task, Drive):
+        sensed = (sensed_channels(config, offered.model) | {"command"}) & offered.layout.sizes.keys()
+        files = files or stored_network(options, sensed, task.options.clock_hz, task.envelope)
+        policy = kind(offered, options, files)
     else:
         files = files if stored else files or kind.read_files(offered, options)
         read = [files] * (files is not None)

@@ -27,6 +27,7 @@ SEARCHERS = {
     "sarsa": "robotrl.learn.values.sarsa:Sarsa",
     "lspi": "robotrl.learn.values.least_squares:Lspi",
     "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
+    "none": "robotrl.learn.unsearched:Unsearched",
 }
 POLICIES = {
     "half-ellipse": "robotrl.policies.half_ellipse:HalfEllipse",
@@ -39,6 +40,7 @@ POLICIES = {
     "values": "robotrl.policies.values.policy:Values",
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
+    "onnx": "robotrl.policies.onnx_policy:Onnx",
 }
 TASKS = {
     "walk": "robotrl.tasks.walk:Walk",

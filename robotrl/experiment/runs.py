@@ -11,11 +11,11 @@ from pathlib import Path
 from robotrl.config.source import Source
 from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import InputError, RobotFault
-from robotrl.experiment.base import Experiment
+from robotrl.experiment.base import Experiment, searcher_class
 from robotrl.experiment.driving import write_drive_report
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.experiment.sameness import refuse_another_unit
-from robotrl.experiment.target import ExecutionTarget
+from robotrl.experiment.target import ExecutionTarget, changeable
 from robotrl.files import write_whole
 from robotrl.learn.checkpoints import JournalCheckpoints
 from robotrl.learn.training import complete
@@ -48,6 +48,9 @@ def train(
     source: Source, changes: Overrides, out: str | Path | None, target: ExecutionTarget, reported: bool
 ) -> Summary:
     experiment = prepare(source, changes, target.port is not None, paced=True)
+    if experiment.on_port:
+        with source.blamed():
+            _refuse_what_needs_simulation(experiment)
     folder = new_folder(out, source.file.stem)
     with (
         source.blamed(),
@@ -55,6 +58,20 @@ def train(
     ):
         header = experiment.header(source.file, source.changed, executor.supply_v)
         return start(folder, header, experiment, executor, target.progress, reported)
+
+
+def as_run(given: str | Path, changes: Json, progress: Progress) -> tuple[Path, Json]:
+    """A run's folder, and the changes to it. The config of an ONNX policy is first measured as a new, simulated run."""
+    if not Path(given).is_file() or Path(given).suffix.lower() not in (".yaml", ".yml"):
+        return Path(given), changes
+    source = Source.open(given, changes)
+    if source.config().policy.name != "onnx":
+        raise InputError(
+            f"{given} is a config, and holds no run; give the folder that `robotrl train` writes for it"
+        )
+    summary = train(source, None, None, ExecutionTarget(progress), True)
+    progress.say(f"The network is kept in {summary.folder}. Give that folder from now on.")
+    return summary.folder, {key: value for key, value in changes.items() if changeable(key)}
 
 
 def start(
@@ -161,6 +178,16 @@ def new_folder(out: str | Path | None, name: str) -> Path:
     folder = Path(out) if out else next(path for path in numbered if not path.exists())
     refuse_if_taken(folder)
     return folder
+
+
+def _refuse_what_needs_simulation(experiment: Experiment) -> None:
+    cure = "Train without --port, then `drive DIR --port PORT`"
+    if searcher_class(experiment.config).stages_trials:
+        raise InputError(f"this searcher takes thousands of simulated trials. {cure}", "search.method")
+    if not experiment.policy.searched:
+        raise InputError(
+            f"a network is measured in simulation before it moves a robot. {cure}", "policy.name"
+        )
 
 
 def _require_suffix(path: Path, suffix: str) -> None:

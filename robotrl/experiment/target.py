@@ -93,7 +93,7 @@ class ExecutionTarget:
         source = Source(str(self.config or run.path), data, run.config_file)
         with source.blamed():
             for key in overrides or {}:
-                if key.split(".")[0] not in (*_CHANGEABLE, *sections.keys() & {"search"}):
+                if not (changeable(key) or key.split(".")[0] in sections.keys() & {"search"}):
                     raise InputError(
                         f"a run's robot and policy are fixed; set keys of {', '.join(_CHANGEABLE)}", key
                     )
@@ -146,6 +146,11 @@ class ExecutionTarget:
                 )
         limited = merged(config.limits, limits, model, overridden)
         return {"hardware": config.hardware.model_dump(mode="json"), "limits": limited}
+
+
+def changeable(key: str) -> bool:
+    """Whether a stored run may be tried with another value for it."""
+    return key.split(".")[0] in _CHANGEABLE
 
 
 def _located(run: RunFolder) -> Json:

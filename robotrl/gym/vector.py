@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from robotrl.config.source import Source
 from robotrl.errors import InputError
+from robotrl.experiment.base import searcher_class
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described, terminated
 from robotrl.types import Array, Json, Rng
@@ -30,7 +31,9 @@ class RobotVectorEnv(VectorEnv[Vector, Vector, Any]):
         if not 1 <= num_envs <= MAX_ENVS:
             raise InputError(f"num_envs must be from 1 to {MAX_ENVS}")
         source = Source.open(config)
-        named = "engine" in source.config().simulation.model_fields_set
+        given = source.config()
+        # Where the search stages its own trials, the config's engine is only for judging.
+        named = "engine" in given.simulation.model_fields_set and not searcher_class(given).stages_trials
         engine = {} if named else {"simulation.engine": "mujoco"}
         experiment = with_a_robot(prepare(source, engine | dict(overrides or {})))
         self._episodes = episodes = Episodes(

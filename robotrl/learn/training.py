@@ -9,7 +9,7 @@ import numpy as np
 from robotrl.errors import InputError
 from robotrl.learn.audition import Audition, ProvingGround
 from robotrl.learn.base import Problem, Searcher
-from robotrl.learn.verdict import judge
+from robotrl.learn.verdict import judge, measure, unchanged
 from robotrl.policies.parameters import Parameters
 from robotrl.rollout.executors import Executor
 from robotrl.rollout.progress import Progress
@@ -36,6 +36,12 @@ def complete(
     before, problem, parameters = summarise(run), searcher.problem, Parameters(run.header.parameters)
     run.save_config()
     run.save_policy(before.values)
+    if not problem.policy.searched:
+        progress.begin("verdict", repeats)
+        trials = TrialScheduler(run, "verdict", executor, progress.trial)
+        verdict = unchanged(measure(trials, 0, before.values, repeats, problem.least_reward))
+        run.append(verdict.model_copy(update={"driving": driving(before.values)}))
+        return summarise(run)
     result = before.values if before.searched else _search(run, searcher, executor, before.rounds, progress)
     passed = _auditioned(run, ground, problem, result) if ground else result
     result = result if passed is None else passed

@@ -52,6 +52,11 @@ def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, 
     )
 
 
+def unchanged(only: Measurement) -> Verdict:
+    """On a policy that was not searched."""
+    return Verdict(outcome="measured", baseline=only, result=only, gain=0, gain_low=0, gain_high=0)
+
+
 def _less_safe(
     old: Sequence[Scored], new: Sequence[Scored], before: Measurement, after: Measurement, allowed: float
 ) -> str | None:

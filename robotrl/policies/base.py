@@ -71,6 +71,7 @@ class Policy(ABC):
     commands: ClassVar[tuple[Command, ...]] = (Command.POSITION,)
     needs: frozenset[str] = frozenset()  # the sensors that it reads
     side_by_side: ClassVar[bool] = False  # whether its controllers share no state, and so may run as a batch
+    searched: ClassVar[bool] = True  # if not, it has no parameters, and `train` only measures it
     lasts_s: float = 0.0  # the length of a motion that must be played whole
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
@@ -78,6 +79,8 @@ class Policy(ABC):
         self.options = options
         declared = list(self.declare())
         self.parameters = _adjusted(declared, options)
+        if self.searched and not declared:
+            raise InputError("this policy has no parameters to search", "policy.name")
         self.untrained = np.array([item.start for item in declared])  # whatever `options.start` says
 
     @classmethod
@@ -163,8 +166,6 @@ def _adjusted(declared: list[Parameter], options: PolicyOptions) -> Parameters:
                 f"policy.start.{item.name}",
             )
         items.append(replace(item, start=start, low=low, high=high))
-    if not items:
-        raise InputError("this policy has no parameters to search", "policy.name")
     return Parameters(items)
 
 

@@ -89,3 +89,4 @@ class Transition(NamedTuple):
     before: States
     after: States
     applied: Array
+    earlier: States  # the task's `looks_back` steps before `after`, but not before the trial's start

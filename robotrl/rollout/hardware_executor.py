@@ -122,9 +122,12 @@ class HardwareExecutor(LocalExecutor):
         size = _SWAY * bool(self._rollout.policy.needs)
         sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
         centre = robot.spec.model.command.neutral(sway.start)
+        layout = self._rollout.policy.spec.layout
 
         def act(time_s: float, state: State) -> Array:
-            own, swayed = controller.act(time_s, state), sway.act(time_s, state)
+            # A policy that is steered also reads a command, which here is to stand.
+            told = State(state.time_s, np.pad(state.values, (0, layout.size - state.layout.size)), layout)
+            own, swayed = controller.act(time_s, told), sway.act(time_s, state)
             return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
 
         try:

@@ -47,6 +47,7 @@ class Task(ABC):
     longest_cycle_s: float = np.inf  # the longest period of a gait that it can score
     below_zero_is_nothing: bool = False  # whether a negative score may count as no reward at all
     rewards_each_step: bool = True  # if not, there is only the score
+    looks_back: int = 1  # steps from a Transition's `earlier` to its `after`
     goal: Goal | None = None  # lets a planner know the rewards, and not learn them
     view: ObservationSpec | None = None  # what a policy must see for this task, if not the joints
     relabel: GoalRelabeller | None = None

@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeFloat
 from robotrl.episode import Scenario, Trace
 from robotrl.errors import InputError
 from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import Transition
 from robotrl.robot.steering import CommandEnvelope
 from robotrl.tasks.base import Outcome
 from robotrl.tasks.gait import GaitOptions, GaitTask
@@ -36,6 +37,7 @@ class DriveOptions(GaitOptions):
     hold_s: Annotated[float, Field(ge=3)] = 3.3  # about so long between commands
     # Forward, backward, sideways and turning. None: the gait's own.
     envelope: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
+    clock_hz: Annotated[float, Field(gt=0, le=10)] = 1.0  # of the clock that a network observes
 
 
 class Held(NamedTuple):
@@ -62,9 +64,9 @@ class Drive(GaitTask):
         self.scales = np.array([1.0, 1.0, model.reach_m])  # from a command to m/s
         # For a policy with no envelope of its own: a Froude number of 0.15.
         usual = 0.15 * math.sqrt(GRAVITY_M_S2 * model.reach_m)
-        self.envelope = CommandEnvelope(
-            *options.envelope or (usual, usual / 2, usual / 2, 0.72 * usual / model.reach_m)
-        )
+        tops = usual, usual / 2, usual / 2, 0.72 * usual / model.reach_m
+        self.envelope = CommandEnvelope(*options.envelope or (float(f"{top:.2g}") for top in tops))
+        self.looks_back = max(round(_WINDOW_S / spec.period_s), 1)
 
     def commands(self, rng: Rng) -> Array:
         return self.steer(Scenario(0), rng)
@@ -79,14 +81,15 @@ class Drive(GaitTask):
         turns = np.arange(self.steps + 1 - waking) * len(commands) // (self.steps + 1 - waking)
         return np.concatenate([np.zeros((waking, 3)), commands[turns]])
 
-    def step_rewards(self, steps: Any) -> None:  # type: ignore[override]
-        return None
-
-    def rewards(self, trace: Trace) -> Array:
-        path, now = travelled(trace, self.spec), np.arange(1, len(trace.times))
-        then = np.maximum(now - round(_WINDOW_S / self.spec.period_s), 0)
-        velocity = (path[now] - path[then]) / (trace.times[now] - trace.times[then])[:, None]
-        return self._useful_m_s(trace["command"][:-1], velocity) / self.steps
+    def step_rewards(self, steps: Transition) -> Array:
+        then, now = steps.earlier, steps.after
+        turned = (now["heading"] - then["heading"] + math.pi)[:, 0] % math.tau - math.pi
+        chord = (now["location"] - then["location"]) @ (1, 1j)
+        # A chord points the way that the body did half-way, and is a little shorter than its arc.
+        moved = chord * np.exp(-1j * (then["heading"][:, 0] + turned / 2)) / np.sinc(turned / math.tau)
+        seconds = np.maximum(now.times_s - then.times_s, self.spec.period_s)
+        velocity = np.column_stack([moved.real, moved.imag, turned]) / seconds[:, None]
+        return self._useful_m_s(steps.before["command"], velocity) / self.steps
 
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         held = self.followed(trace)

@@ -42,7 +42,12 @@ class TermTask(Task):
         values = bridged(trace, self.spec.model)
         cuts = slice(1), slice(-1), slice(1, None)
         first, before, after = (States(trace.times[rows], values[rows], trace.layout) for rows in cuts)
-        return Transition(first, before, after, trace.applied)
+        if self.looks_back == 1:
+            return Transition(first, before, after, trace.applied, before)
+        then = np.maximum(np.arange(1, len(values)) - self.looks_back, 0)
+        return Transition(
+            first, before, after, trace.applied, States(trace.times[then], values[then], trace.layout)
+        )
 
     def offer(self, terms: Mapping[str, Callable[[Transition], Array]], weights: Mapping[str, float]) -> None:
         self.terms, self.feature_names = terms, tuple(terms)
