@@ -103,5 +103,5 @@ def export(
     seconds: float | None = None,
     config: str | Path | None = None,
 ) -> Json:
-    """Write an open-loop policy's limited commands as gait.csv, and as gait.h for the bridge to play."""
+    """Write a drivable gait as drive.csv, .h and .c, or an open-loop policy as gait.csv and gait.h."""
     return export_run(folder, out, seconds, ExecutionTarget(_TERMINAL, config=config, exports=True))

@@ -128,15 +128,17 @@ def transfer(
 
 def export(
     folder: Run,
-    out: Annotated[Path | None, Option(help="The folder for gait.csv and gait.h. Default: DIR.")] = None,
+    out: Annotated[Path | None, Option(help="The folder for its files. Default: DIR.")] = None,
     seconds: Annotated[float | None, Option(help="How long it runs. Default: as long as a trial.")] = None,
     config: Annotated[Path | None, Option(help="Take the calibration and limits from this config.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write an open-loop policy as a joint table, and as a header that the bridge plays with no computer."""
+    """Write a drivable gait or an open-loop policy as a table, and as C for a robot with no computer."""
     with command(as_json) as output:
         done = robotrl.export(folder, out, seconds=seconds, config=config)
         lines = [f"Wrote {done['csv']}"]
-        if done["header"]:
+        if done["source"]:
+            lines += [f"Wrote {done['header']} and {done['source']}. Compile them with your program"]
+        if done["flash"]:
             lines += [f"Wrote {done['header']}. Flash it with: {done['flash']}"]
         output.give(done, *lines, *done["notes"])

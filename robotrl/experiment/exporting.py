@@ -1,4 +1,4 @@
-"""An open-loop policy as files that need no robotrl."""
+"""An open-loop policy, or a drivable gait, as files that need no robotrl."""
 
 import csv
 import io
@@ -8,13 +8,17 @@ import numpy as np
 
 from robotrl.errors import InputError, SafetyStop
 from robotrl.experiment.hardware import wiring
+from robotrl.experiment.microcontroller.files import screen_table, table_files
+from robotrl.experiment.microcontroller.table import GaitTable
 from robotrl.experiment.preparation import with_a_robot
 from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import as_text, write_whole
+from robotrl.policies.drivable.policy import Drivable
+from robotrl.robot.spec import RobotModel
 from robotrl.rollout.hardware_executor import refuse_self_contact
 from robotrl.rollout.recording import record
-from robotrl.safety.limits import SENSORS, derive_limits
+from robotrl.safety.limits import SENSORS, Limits, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
 from robotrl.store.folder import RunFolder
 from robotrl.store.summary import summarise
@@ -23,6 +27,8 @@ from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Scale, load_calibration
+
+Files = dict[str, str]  # each one's text, by its name
 
 
 def export_run(
@@ -41,31 +47,62 @@ def export_run(
             f"--seconds is over {most_s:g}; raise limits.max_trial_s in {target.config or run.config_file}"
         )
     experiment = with_a_robot(target.rebuild(run, changes, sections))
-    table, header, notes = _tables(experiment, summary.values)
+    if isinstance(experiment.policy, Drivable):
+        if seconds is not None:
+            raise InputError("a drivable gait loops for as long as it is driven; leave out --seconds")
+        files, notes = _drive_files(experiment, experiment.policy, summary.values)
+    else:
+        files, notes = _motion_files(experiment, summary.values)
     if (verdict := summary.verdict) and (verdict.outcome != "gain" or verdict.rejected):
         notes.append(f"{summary.headline()}.")
     notes += summary.warnings()
-    for path in (home / "gait.csv", home / "gait.h"):
+    for path in (home / name for name in (files if "drive.c" in files else ("gait.csv", "gait.h"))):
         if path.exists() and home.resolve() != run.path.resolve():
             raise InputError(f"{path} already exists and is never overwritten; choose another --out")
     home.mkdir(parents=True, exist_ok=True)
-    if not header and (home / "gait.h").exists():
+    if "gait.h" not in files and (home / "gait.h").exists():
         notes.append(f"{home / 'gait.h'} is from an earlier export, and was left as it is.")
-    write_whole(home / "gait.csv", table.encode())
-    if header:
-        write_whole(home / "gait.h", header.encode())
+    for name, text in files.items():
+        write_whole(home / name, text.encode())
+    written = {Path(name).suffix: str(home / name) for name in files}
     return {
-        "csv": str(home / "gait.csv"),
-        "header": header and str(home / "gait.h"),
-        "flash": header and flash_command(f"GAIT={home.resolve() / 'gait.h'}"),
+        "csv": written[".csv"],
+        "header": written.get(".h"),
+        "source": written.get(".c"),
+        "flash": flash_command(f"GAIT={home.resolve() / 'gait.h'}") if "gait.h" in files else None,
         "read": experiment.files_read(),
         "notes": notes,
     }
 
 
-def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None, list[str]]:
+def _calibrated(experiment: RobotExperiment) -> tuple[Scale | None, Limits, list[str]]:
+    """The calibration, the limits within its ranges, and what the user should know."""
+    model, settings, limits = experiment.model, experiment.config.hardware, experiment.limits
+    if settings.calibration and Path(settings.calibration).exists():
+        scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model)[2]), model)
+        return scale, derive_limits(limits.settings, experiment.spec, SENSORS, scale.ranges), []
+    note = (
+        f"The robot has no calibration in {settings.calibration or 'its config'}, so there are only angles. "
+        "Run `robotrl calibrate` for the rest."
+    )
+    return None, limits, [note]
+
+
+def _has_hobby_servos(model: RobotModel) -> bool:
+    return model.bus in BUSES and BUSES[model.bus].driver is BridgeServos
+
+
+def _drive_files(experiment: RobotExperiment, policy: Drivable, params: Array) -> tuple[Files, list[str]]:
+    (scale, limits, notes), table = _calibrated(experiment), GaitTable.of(policy, params)
+    screen_table(experiment, table, limits)
+    files, needs = table_files(experiment, table, limits, scale, _has_hobby_servos(experiment.model))
+    alone = "It neither balances nor crawls when stuck, and nothing watches tilt, load or heat."
+    return files, [*notes, needs, alone]
+
+
+def _motion_files(experiment: RobotExperiment, params: Array) -> tuple[Files, list[str]]:
     """The CSV, the C header if there can be one, and what the user should know."""
-    model, spec, settings = experiment.model, experiment.spec, experiment.config.hardware
+    model, spec = experiment.model, experiment.spec
     if needs := sorted(experiment.policy.needs):
         raise InputError(
             f"this is a feedback policy: it reads {', '.join(needs)}, so no table can stand for it"
@@ -75,15 +112,7 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
     if screen := experiment.screen():
         with screen:
             refuse_self_contact(screen, params)
-    scale, limits, notes = None, experiment.limits, []
-    if settings.calibration and Path(settings.calibration).exists():
-        scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model)[2]), model)
-        limits = derive_limits(limits.settings, spec, SENSORS, scale.ranges)
-    else:
-        notes.append(
-            f"The robot has no calibration in {settings.calibration or 'its config'}, so there are only angles. "
-            "Run `robotrl calibrate` for the rest."
-        )
+    scale, limits, notes = _calibrated(experiment)
     try:
         pause_s = 2 * model.toy.swing_s if model.toy else 0.0
         angles = record(spec, limits, experiment.policy.controller(params), experiment.task.steps, pause_s)
@@ -91,7 +120,6 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
         raise InputError(f"the policy cannot be played ({stop})") from None
     times = spec.period_s * np.arange(len(angles), dtype=np.float64)
     bus = BUSES.get(model.bus)
-    hobby = bus and bus.driver is BridgeServos
     units = ["rad", bus.driver.UNIT] if bus and scale else ["rad"]
     counts = scale.counts(angles).astype(int).tolist() if scale else [[]] * len(angles)
     text = io.StringIO()
@@ -101,7 +129,9 @@ def _tables(experiment: RobotExperiment, params: Array) -> tuple[str, str | None
         [*row, *more]
         for row, more in zip(np.column_stack([times, angles]).round(5).tolist(), counts, strict=True)
     )
-    if not hobby:
+    files = {"gait.csv": text.getvalue()}
+    if not _has_hobby_servos(model):
         notes.append("The bridge plays only hobby servos, so there is no C header.")
-    header = gait_header(model.names, times, angles, scale, limits.speed_rad_s) if scale and hobby else None
-    return text.getvalue(), header, notes
+    elif scale:
+        files["gait.h"] = gait_header(model.names, times, angles, scale, limits.speed_rad_s)
+    return files, notes

@@ -1,5 +1,6 @@
 """The real firmware under simavr, through the real driver. `make test-firmware` builds it and runs this."""
 
+import struct
 import subprocess
 import time
 from contextlib import closing
@@ -7,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import serial
 
 import robotrl
 from bridge_checks import *  # noqa: F403
 from bridge_checks import Talk
+from compiled import STRICT, Board, library
+from drives import drivable_run
 from helpers import QUICK, ROOT, Script, experiment, wait_for
 from robotrl_drivers.buses.bridge.codec import BAUD, Power
 from robotrl_drivers.calibration import Calibration, JointCalibration
@@ -173,3 +177,43 @@ def test_an_exported_gait_plays_once_on_a_long_press_and_stops_on_the_button():
         count = len(uno.lines(1))
         time.sleep(2.5)
         assert len(uno.lines(1)) == count < 1.5 * len(table)
+
+
+SKETCH = """
+#include <avr/io.h>
+#include "drive.h"
+static Drive drive;
+static void send(const void *data, uint8_t size) {
+    for (uint8_t n = 0; n < size; n++) {
+        loop_until_bit_is_set(UCSR0A, UDRE0);
+        UDR0 = ((const uint8_t *)data)[n];
+    }
+}
+int main(void) {
+    uint16_t most = 0;
+    UBRR0 = 8, UCSR0B = _BV(TXEN0), TCCR1B = _BV(CS11) | _BV(CS10); /* a count is 4 microseconds */
+    drive_begin(&drive);
+    for (int step = 0; step < 450; step++) {
+        TCNT1 = 0;
+        drive_step(&drive, 0.05f, -0.02f, 0.1f, 0.02f);
+        if (TCNT1 > most) most = TCNT1;
+    }
+    send(drive.angles, sizeof drive.angles);
+    send(&most, sizeof most);
+    for (;;) continue;
+}
+"""
+
+
+def test_an_exported_drivable_gait_runs_on_an_uno_as_it_does_here_and_in_time(tmp_path_factory):
+    robotrl.export(drivable_run(tmp_path_factory), ".")
+    Path("sketch.c").write_text(SKETCH)
+    subprocess.run(
+        ["avr-gcc", "-mmcu=atmega328p", "-Os", *STRICT, "-o", "drive.elf", "sketch.c", "drive.c"], check=True
+    )
+    with closing(Uno("drive.elf")) as uno, serial.Serial(uno.port, timeout=120) as port:
+        *angles, counts = struct.unpack("<12fH", port.read(50))
+    board = Board(library("."), 12)
+    here = [board.step((0.05, -0.02, 0.1), 0.02) for _ in range(450)]
+    assert angles == pytest.approx(here[-1], abs=1e-3) and np.ptp(here[-50:], axis=0).max() > 0.1
+    assert 0 < 4e-6 * counts < 0.012

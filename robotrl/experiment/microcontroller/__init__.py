@@ -1,0 +1,1 @@
+"""A drivable gait for a robot that has only a microcontroller."""
