@@ -119,7 +119,7 @@ def test_commands_name_their_files_before_consent_and_in_their_results():
     [
         ('lower="-2.6"', 'lower="-2.0"', "j0 free from -2.6 to 2.6 rad, and not -2 to 2.6"),
         ('axis xyz="0 1 0"', 'axis xyz="0 -1 0"', "j0 turns about another axis, or the other way"),
-        ('xyz="-0.12 0.07 0"', 'xyz="-0.15 0.07 0"', "j0 lies 0.0075 m from"),
+        ('xyz="-0.12 0.07 0"', 'xyz="-0.15 0.07 0"', "j4 lies 0.03 m from"),
         ('"0 0 -0.1"/><axis', '"0 0 -0.1" rpy="0 0.3 0"/><axis', "j1_link ends 0.0299 m from"),
         ('effort="2.5"', 'effort="2"', "stall_torque_nm was 2.5, not 2"),
         ('upper="2.6"', 'upper="2.8"', None),

@@ -5,7 +5,7 @@ from typing import Any
 
 from robotrl.config.source import Source
 from robotrl.experiment.preparation import Overrides, prepare
-from robotrl.experiment.starting import known_names, write_config
+from robotrl.experiment.starting import draw_robot, known_names, write_config
 from robotrl.types import Json
 
 
@@ -14,12 +14,16 @@ def catalogue() -> Json:
     return known_names()
 
 
-def check(config: str | Path, overrides: Overrides = None, *, hardware: bool = False) -> Json:
+def check(
+    config: str | Path, overrides: Overrides = None, *, hardware: bool = False, show: bool = False
+) -> Json:
     """Validate and audit a config, for simulation or for its `hardware`. No port is opened.
 
-    Returns it resolved, with the joints, parameters and assumptions.
+    Returns it resolved, with the joints, parameters and assumptions. With `show`, it also draws the robot, in the
+    current folder; `picture` is that file.
     """
-    return prepare(Source.open(config), overrides, hardware, paced=True).audit()
+    experiment = prepare(Source.open(config), overrides, hardware, paced=True)
+    return experiment.audit() | ({"picture": draw_robot(experiment, Path(config).stem)} if show else {})
 
 
 def init(

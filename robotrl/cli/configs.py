@@ -61,12 +61,15 @@ def check(
     hardware: Annotated[
         bool, Option("--hardware", help="Check it for the real robot, opening no port.")
     ] = False,
+    show: Annotated[
+        bool, Option("--show", help="Draw the robot with its forward arrow, legs, feet and centre of mass.")
+    ] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Validate a config and audit its robot. Moves nothing."""
     with command(as_json) as output:
-        audit = robotrl.check(config, overrides(settings), hardware=hardware)
+        audit = robotrl.check(config, overrides(settings), hardware=hardware, show=show)
         robot, resolved = audit["robot"], audit["config"]
         limits = [
             f"  {key}: {value:.4g}" for key, value in resolved["limits"].items() if isinstance(value, float)
@@ -83,5 +86,6 @@ def check(
                 f"  {p['name']}: {p['start']:.4g} ({p['low']:.4g} to {p['high']:.4g})"
                 for p in audit["parameters"][:_MOST_LISTED]
             ),
+            *([f"Drew it in {audit['picture']}"] if show else []),
             f"{config} is ready for {resolved['search']['trials']} trials of {resolved['search']['method']}.",
         )

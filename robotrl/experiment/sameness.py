@@ -15,6 +15,7 @@ from robotrl_drivers.calibration import read_calibration
 
 _SLACK = 0.02  # of a limb's length, and in radians for an axis
 _ROUNDING_RAD = 0.002
+_ROUNDING_M2 = 1e-9
 _ENDLESS = (-math.inf, math.inf)
 
 
@@ -22,9 +23,22 @@ def difference(learnt: RobotModel, present: RobotModel) -> str | None:
     """How the run's robot differs, in words that follow "was learnt". Masses may: `transfer` fits them."""
     if (learnt.names, learnt.command) != (present.names, present.command):
         return f"on another robot, {learnt.name}, whose joints are {', '.join(learnt.names)}"
-    if abs(learnt.reach_m / present.reach_m - 1) > _SLACK:
+    moves_otherwise = _of_kinematics(learnt, present) or _of_linkages(learnt, present)
+    if moves_otherwise and abs(learnt.reach_m / present.reach_m - 1) > _SLACK:
         return f"on another robot, with limbs of {learnt.reach_m:.3g} m and not {present.reach_m:.3g} m"
-    return _of_servos(learnt, present) or _of_kinematics(learnt, present)
+    return _of_servos(learnt, present) or moves_otherwise
+
+
+def _of_linkages(learnt: RobotModel, present: RobotModel) -> str | None:
+    poses = learnt.home + np.linspace(0, 1, 9)[:, None, None] * (
+        np.clip(learnt.ranges, -math.pi, math.pi) - learnt.home
+    )
+    now = present.hinge_angles(poses)
+    for name, then in learnt.hinge_angles(poses).items():
+        slack = _SLACK * (learnt.reach_m if learnt.body.hinges[learnt.body.index(name)].slides else 1)
+        if name not in now or abs(now[name] - then).max() > slack:
+            return f"on another robot, whose {name} is driven through another linkage, or none"
+    return None
 
 
 def _of_servos(learnt: RobotModel, present: RobotModel) -> str | None:
@@ -45,12 +59,18 @@ def _of_kinematics(learnt: RobotModel, present: RobotModel) -> str | None:
     slack_m, hinges = _SLACK * learnt.reach_m, present.body.hinges
     if [hinge.parent for hinge in learnt.body.hinges.values()] != [hinge.parent for hinge in hinges.values()]:
         return "on another robot, whose joints are chained in another way"
+    pivots = [np.array([hinge.pivot for hinge in each.values()]) for each in (learnt.body.hinges, hinges)]
+    # Where a free robot's origin lies changes no motion.
+    shift = np.median(pivots[1] - pivots[0], axis=0) * (learnt.mount_m is None)
+    was, stands = (each - each.mean(axis=0) for each in pivots)
+    if abs(stands - was).max() > slack_m and abs(stands @ stands.T - was @ was.T).max() < _ROUNDING_M2:
+        return "facing another way, or with another side up (set robot.forward and robot.up as they were)"
     for index, then in learnt.body.hinges.items():
         now = hinges[index]
-        if math.dist(then.axis, now.axis) > _SLACK:
+        if math.dist(then.axis, now.axis) > _SLACK or then.slides != now.slides:
             return f"on another robot, whose {then.name} turns about another axis, or the other way"
         # Sliding a pivot along its axis changes no motion.
-        if (moved := np.linalg.norm(np.cross(np.subtract(now.pivot, then.pivot), then.axis))) > slack_m:
+        if (moved := np.linalg.norm(np.cross(now.pivot - shift - then.pivot, then.axis))) > slack_m:
             return f"on another robot, whose {then.name} lies {moved:.3g} m from this one's"
         (low, high), (least, most) = then.range_rad or _ENDLESS, now.range_rad or _ENDLESS
         if least > low + _ROUNDING_RAD or most < high - _ROUNDING_RAD:
@@ -60,7 +80,7 @@ def _of_kinematics(learnt: RobotModel, present: RobotModel) -> str | None:
             )
     for index in learnt.feet:
         foot = learnt.body.links[index]
-        if (apart := math.dist(tip(foot), tip(present.body.links[index]))) > slack_m:
+        if (apart := math.dist(tip(foot), tip(present.body.links[index]) - shift)) > slack_m:
             return f"on another robot, whose {foot.name} ends {apart:.3g} m from this one's"
     return None
 

@@ -9,8 +9,10 @@ from robotrl.config.source import Source, shipped_configs
 from robotrl.config.template import assumptions, flow, hardware_section, with_robot
 from robotrl.config.yaml_text import parse_yaml
 from robotrl.errors import InputError, suggest
-from robotrl.experiment.preparation import prepare
+from robotrl.experiment.base import Experiment
+from robotrl.experiment.preparation import prepare, with_a_robot
 from robotrl.experiment.registry import POLICIES, SEARCHERS, SENSORS, TASKS
+from robotrl.files import write_whole
 from robotrl.robot.catalogue import CATALOGUE
 from robotrl.types import Json
 from robotrl_drivers.buses.bridge.firmware import flash_command
@@ -28,6 +30,14 @@ def known_names() -> Json:
         "flash": flash_command(),
         "servo_figures": {name: asdict(servo) for name, servo in CATALOGUE.items()},
     }
+
+
+def draw_robot(experiment: Experiment, name: str) -> str:
+    from robotrl.reporting.standing import standing_picture  # Matplotlib is slow to import
+
+    picture = Path(f"{name}.standing.png")
+    write_whole(picture, standing_picture(with_a_robot(experiment).model))
+    return str(picture)
 
 
 def write_config(name: str, file: Path, urdf: str | Path | None, mjcf: str | Path | None, servo: Any) -> Json:

@@ -72,7 +72,8 @@ def stand_up(
     if load > _MOST_LOAD:
         raise InputError(
             f"standing still takes {load:.0%} of the stall torque of {weakest}, so the servo would stall. "
-            f"{stances.strong_enough(home)}. Name a stronger servo, or check the robot's mass ({model.body.mass_kg:.3g} kg)",
+            f"{stances.strong_enough(home)}. Name a stronger servo, "
+            f"or check the robot's mass ({model.body.mass_kg:.3g} kg)",
             "robot.servo",
         )
     notes += [f"{leg.place} leg, {leg.reach_m:.3f} m: {', '.join(leg.names)}" for leg in legs]
@@ -315,10 +316,13 @@ def _target(leg: Leg, extension: float) -> Array:
     """Where the foot should stand."""
     upper, lower = leg.segments[0], leg.segments[1:].sum()
     if leg.sprawls:
-        outward = (leg.foot - leg.pivots[0]) * (1, 1, 0)
+        # The leg folds in its foot's plane, wherever along the axis the file has put the pivot.
+        across = leg.axes[1]
+        lift = leg.pivots[1] + across * (across @ (leg.foot - leg.pivots[1]))
+        outward = (leg.foot - leg.pivots[0] - across * (across @ (leg.foot - leg.pivots[0]))) * (1, 1, 0)
         outward /= max(float(np.linalg.norm(outward)), 1e-9)
         # A spider spares its servos by drawing its feet in.
-        taller, lift = extension - _EXTENSIONS[0], leg.pivots[1]
+        taller = extension - _EXTENSIONS[0]
         if len(leg.links) >= 3:
             droop = 6 * taller
             return np.asarray(

@@ -18,6 +18,7 @@ from robotrl.types import Array
 from robotrl_sim.importers.drawing import Closure, Drawing, Tie, locked
 
 _STEP_RAD = 0.06  # between a curve's points
+_MAX_LOOPS = 32
 _CLOSED_M = 1e-6
 _MOST_RATIO = 4.0  # a linkage is used until it gears up or down by this much, short of its dead points
 _STROKE_RAD = math.pi  # of a servo that drives a slide, unless the config says
@@ -35,6 +36,8 @@ def reduce_mechanisms(
     drawing: Drawing, body: Body, owners: list[int], configured: Callable[[str], LinkageSection | None]
 ) -> tuple[Body, dict[str, Drive]]:
     """The body without cranks and rods, and its servos by name."""
+    if len(drawing.closures) > _MAX_LOOPS:
+        raise InputError(f"a robot may have at most {_MAX_LOOPS} closed loops")
     return _Reduction(drawing, body, owners).finish(configured)
 
 

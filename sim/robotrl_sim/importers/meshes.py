@@ -42,13 +42,9 @@ def find_mesh(name: str, urdf: Path) -> Path | None:
     return next(filter(os.path.isfile, candidates), None)  # Path.is_file raises on a name that is too long
 
 
-def check_size(path: Path) -> None:
+def mesh_points(path: Path) -> Array:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB; export a coarser mesh")
-
-
-def mesh_points(path: Path) -> Array:
-    check_size(path)
     if path.suffix.lower() in _ARCHIVES:
         raise InputError(f"{path} is an archive; export the mesh as STL, OBJ or DAE")
     # Slow to import, and most robots need no mesh. PyBullet's own readers crash on a damaged file.

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,11 +29,12 @@ from robotrl_sim.importers.drawing import (
     Part,
     Tie,
 )
-from robotrl_sim.importers.meshes import check_size, hull, outline
+from robotrl_sim.importers.meshes import hull, outline
 
 _MAX_FILES = 100
+_MAX_MESH_BYTES = 200_000_000
 _NOT_READ = ("composite", "flexcomp", "flex", "plugin")
-_MOST = {"body": MAX_LINKS, "geom": 2 * MAX_SHAPES, "": MAX_ELEMENTS}
+_MOST = {"body": MAX_LINKS, "joint": MAX_LINKS, "geom": 2 * MAX_SHAPES, "key": 1000, "": MAX_ELEMENTS}
 _BACKLASH_RAD = 0.1  # a pin with less range than this only stands for play in the gears
 _JOINT, _GEOM = mujoco.mjtJoint, mujoco.mjtGeom
 
@@ -45,7 +47,8 @@ def read_mjcf(path: Path) -> Drawing:
         spec = mujoco.MjSpec.from_file(str(path))
         drawing = Drawing(spec.modelname if spec.modelname != "MuJoCo Model" else path.stem)
         _strip(spec, path, drawing)
-        model = spec.compile()
+        with warnings.catch_warnings(action="ignore"):  # they are about simulating it there
+            model = spec.compile()
     except ValueError as error:
         raise InputError(f"{path}: {' '.join(str(error).removeprefix('Error:').split())}") from None
     try:
@@ -79,6 +82,13 @@ class _Survey:
     def _visit(self, document: Document, node: Element, copies: float) -> None:
         if node.tag in _NOT_READ:
             raise document.error(node, f"<{node.tag}> is not read; a robot is made of rigid bodies")
+        if (
+            node.tag == "hfield"
+            and document.number(node, "nrow", "0") * document.number(node, "ncol", "0") > 1e7
+        ):
+            raise document.error(
+                node, "this <hfield> has over ten million points; give the robot without its scene"
+            )
         for tag in _MOST.keys() & {node.tag, ""}:
             self._counts[tag] += copies
             if self._counts[tag] > _MOST[tag]:
@@ -91,7 +101,8 @@ class _Survey:
             # MuJoCo looks for a model among the assets too, and names any file that it cannot find.
             if inner := next(filter(Path.is_file, places), None):
                 other = self._open(inner)
-                self._visit(other, other.root, copies)
+                attached = len(document.root.findall(".//attach")) * (node.tag == "model")
+                self._visit(other, other.root, copies * max(attached, 1))
         for child in node:
             self._visit(
                 document,
@@ -151,8 +162,10 @@ def _strip(spec: Any, path: Path, drawing: Drawing) -> None:
         *spec.textures,
     ):
         spec.delete(each)
-    for file in filter(Path.is_file, (files[name] for name in used & files.keys())):
-        check_size(file)
+    if sum(files[name].stat().st_size for name in used & files.keys() - lost) > _MAX_MESH_BYTES:
+        raise InputError(
+            f"{path}: its meshes come to over {_MAX_MESH_BYTES // 10**6} MB; export coarser ones"
+        )
     # These are sizes that a file may ask for, and nothing here needs.
     spec.memory, spec.nuserdata, spec.nkey, spec.njmax, spec.nconmax, spec.nstack = -1, 0, 0, -1, -1, -1
     spec.compiler.LRopt.mode = mujoco.mjtLRMode.mjLRMODE_NONE

@@ -44,7 +44,7 @@ def upright(
         legs = limbs  # the front and rear pairs may differ
     hips = np.array([leg.pivots[0] for leg in legs])
     middle, why = hips.mean(axis=0), "robot.forward"
-    up = _up(legs, hips - middle) if up is None else up
+    up = _up(body, legs, hips - middle) if up is None else up
     if forward is None:
         forward, why = _nose(body, legs, _ways(legs, hips - middle, up), up, labels)
     forward = _across(forward, up)
@@ -52,15 +52,18 @@ def upright(
     return _turned(body, forward, up, middle)
 
 
-def _up(legs: list[Leg], hips: Array) -> Array:
+def _up(body: Body, legs: list[Leg], hips: Array) -> Array:
     drop = np.mean([leg.foot - leg.pivots[0] for leg in legs], axis=0) / max(legs[0].reach_m, 1e-9)
     _, spreads, ways = np.linalg.svd(hips)
     if spreads[1] < 0.05 * spreads[0] or not spreads[0]:
         # Two legs hang from their hips, unless they are a crawler's arms.
-        aligned = abs(ways[0]).max() > 0.9998
-        return (
-            _snapped(-drop, 0.7 if aligned else 0.9998) if len(legs[0].links) > 3 and drop.any() else _AXES[2]
-        )
+        aside = np.cross(ways[0], drop)
+        if len(legs[0].links) < 3 or np.linalg.norm(aside) < 0.1:
+            return np.asarray(_AXES[2])
+        up = _snapped(np.cross(ways[0], aside), 0.7 if abs(ways[0]).max() > 0.9998 else 0.9998)
+        if abs(up).max() < 1 and (leg := _left_leg(body, _unit(aside), up)) and leg.sole is not None:
+            up = -leg.sole @ np.array([_unit(aside), np.cross(up, _unit(aside)), up])
+        return up
     # More hips lie in a level plane. A robot drawn square to the file's axes may have one pair the higher.
     up = _snapped(ways[2], 0.9 if abs(ways).max() > 0.9998 else 0.9998)
     up = up * np.sign(up[abs(up).argmax()])
@@ -78,11 +81,8 @@ def _ways(legs: list[Leg], hips: Array, up: Array) -> list[Array]:
     else:
         # A spider faces along a plane of symmetry, and best with no leg in that plane.
         apart = [np.cross(one - other, up) for n, one in enumerate(hips) for other in hips[:n]]
-        level = [
-            _unit(way)
-            for way in (*(axis - up * (axis @ up) for axis in _AXES), *apart)
-            if np.linalg.norm(way) > 1e-3
-        ]
+        square = [axis for axis in _AXES if abs(axis @ up) < 0.02]
+        level = [*square, *(_unit(way) for way in apart if np.linalg.norm(way) > 1e-3)] or [_AXES[0]]
         size = np.linalg.norm(hips, axis=1).max() or 1.0
         flaws = []
         for way in level:
@@ -93,7 +93,7 @@ def _ways(legs: list[Leg], hips: Array, up: Array) -> list[Array]:
             flaws.append((bool(mirrored > 0.1 * size), int((abs(aside) < 0.05 * size).sum())))
         ways = [way for way, flaw in zip(level, flaws, strict=True) if flaw == min(flaws)]
         # Of axes that are not the file's, the longest comes first.
-        if abs(ways[0]).max() < 0.9998 or not any(abs(way @ level[0]) > 0.9998 for way in ways):
+        if abs(ways[0]).max() < 1:
             ways.sort(key=lambda way: -round(float(np.ptp(hips @ way) / size), 3))
     ways = [_snapped(way, 0.99 if abs(up).max() == 1 and len(ways) == 1 else 0.9998) for way in ways]
     return [sign * way * np.sign(way[abs(way).argmax()]) for way in ways for sign in (1, -1)]
@@ -115,18 +115,18 @@ def _nose(body: Body, legs: list[Leg], ways: list[Array], up: Array, labels: Lab
     scores = [
         2 * (len(legs) > 2) * agreement(_AHEAD, way) + agreement(_LEFT, np.cross(up, way)) for way in ways
     ]
-    if len(legs) == 2:
-        with suppress(InputError):
-            leg = find_legs(_turned(body, ways[0], up, middle))[0]
-            if (
-                leg.sole is not None
-                and abs(toes_m := (leg.foot - leg.pivots[-1])[0]) > 0.05 * leg.length_m
-                and max(scores) < 0.3
-            ):
-                return ways[int(toes_m < 0)], "its toes"
     if max(scores) >= 0.3:
         return ways[int(np.argmax(np.round(scores, 6)))], "its links' names"
+    leg = _left_leg(body, ways[0], up) if len(legs) == 2 else None
+    if leg and leg.sole is not None and abs(toes_m := (leg.foot - leg.pivots[-1])[0]) > 0.03 * leg.length_m:
+        return ways[int(toes_m < 0)], "its toes"
     return ways[0], "a guess: see `check --show`, and robot.forward"
+
+
+def _left_leg(body: Body, forward: Array, up: Array) -> Leg | None:
+    with suppress(InputError):
+        return find_legs(_turned(body, forward, up, np.zeros(3)))[0]
+    return None
 
 
 def _across(forward: Array, up: Array) -> Array:
