@@ -282,7 +282,7 @@ def test_a_relabelled_and_turned_copy_gets_the_same_gait(seed):
                 (0.06, 0.02, 0.3),
                 (0, 0, -1),
             )
-            poses.append(controller.act(state))
+            poses.append(controller.act(state.time_s, state))
         paths.append(joints_and_feet(model, np.array(poses)))
     assert np.ptp(paths[0][20:], axis=0).max() > 0.01
     assert paths[1] == pytest.approx(paths[0], abs=2e-4)
