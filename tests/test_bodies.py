@@ -126,6 +126,15 @@ def test_names_say_which_end_is_the_nose(style, quarters):
     )
 
 
+def test_a_named_link_counts_where_its_mass_is_and_not_where_its_frame_is():
+    parts = bodies.dog(joints=2)
+    parts.append(bodies.Part("head", "trunk", 0 * X, None, 0.15 * X, 0.04, 0.05))
+    text = mjcf(parts, whole=Rotation.from_rotvec(Z * math.pi))
+    for old, new in {"front": "aa", "rear": "bb", "left": "c", "right": "d"}.items():
+        text = text.replace(old, new)
+    assert nose_x(load(text)) == pytest.approx(0.1)
+
+
 def test_with_no_names_forward_is_a_guess_that_the_config_overrules():
     text = urdf(bodies.dog(), whole=Rotation.from_rotvec(-Z * math.pi / 2))
     for old, new in {"front": "aa", "rear": "bb", "left": "c", "right": "d"}.items():
@@ -221,6 +230,9 @@ def test_a_robot_lighter_than_its_servos_is_not_believed():
     with pytest.raises(InputError, match="less than any 12 servos"):
         load(urdf(parts))
     assert load(urdf(parts), masses_kg={"*": 0.03, "trunk": 0.5}).body.mass_kg == pytest.approx(0.98)
+    for servo, named in (("sts3215", True), ("sg90", False)):
+        load(urdf(parts), notes := [], masses_kg={"*": 0.005}, servo=servo)
+        assert any("leave them out" in note for note in notes) == named
 
 
 def test_servos_too_weak_are_refused_with_those_that_would_do():

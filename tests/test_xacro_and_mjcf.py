@@ -191,6 +191,13 @@ def test_a_fault_in_an_mjcf_file_is_named_quickly(old, new, words):
     assert time.process_time() - began < 3
 
 
+@pytest.mark.parametrize("name", ["dog.mjcf", "DOG.XML"])
+def test_an_mjcf_file_may_have_any_ending_and_still_finds_its_includes(name):
+    write("one/dog.xml", mjcf(bodies.dog(joints=2)))
+    scene = bodies.load('<mujoco><include file="dog.xml"/></mujoco>', name=f"one/my-{name}")
+    assert (len(scene.joints), len(scene.feet)) == (8, 4)
+
+
 def test_each_format_is_sent_to_its_own_key():
     write("dog.xml", mjcf(bodies.dog()))
     write("dog.urdf", DOG)

@@ -12,6 +12,7 @@ from robotrl.robot.spec import RobotModel
 _WALK_SENSORS = """\
     - name: tape  # you type the distance after each trial
     # - {name: lines, port: /dev/ttyACM0, fields: [roll_deg, pitch_deg]}
+    # A drivable gait also wants the IMU's gyro_x_deg_s, gyro_y_deg_s and gyro_z_deg_s among the fields.
     # - {name: markers, floor_m: [1.5, 0.8]}
 """
 _BALL_SENSORS = """\

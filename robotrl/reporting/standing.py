@@ -14,7 +14,7 @@ from robotrl.errors import InputError
 from robotrl.reporting.plots import GREY, RED, STYLE
 from robotrl.robot.legs import Leg, find_legs
 from robotrl.robot.spec import RobotModel
-from robotrl.types import Array
+from robotrl.types import Array, Json
 
 # Each view's axes across and up the page.
 _VIEWS = {"From the right": (0, 2), "From the front": (1, 2), "From above": (0, 1)}
@@ -62,13 +62,15 @@ def _view(
 ) -> None:
     for points, colour in solids:
         axes.fill(*_rim(points[:, view]), color=colour, alpha=0.25, lw=0.5)
+    towards = np.cross(*np.eye(3)[view])
     for number, (leg, bones) in enumerate(legs):
-        axes.plot(
-            *bones[:, view].T, "o-", color=f"C{number}", ms=4, label=f"{leg.place}: {', '.join(leg.names)}"
-        )
-        axes.plot(*bones[-1, view], "*", color=f"C{number}", ms=14, mec="black", mew=0.5)
+        # The nearer leg hides the further.
+        style: Json = {"color": f"C{number}", "zorder": 2.5 + np.tanh(bones[0] @ towards) / 4}
+        axes.plot(*bones[:, view].T, "o-", ms=4, label=f"{leg.place}: {', '.join(leg.names)}", **style)
+        axes.plot(*bones[-1, view], "*", ms=14, mec="black", mew=0.5, **style)
     start, end = arrow[:, view]
-    axes.plot(*start, "P", color="black", ms=11, mec="white", label="centre of mass")
+    axes.plot(*start, "P", color="black", ms=11, mec="white", label="centre of mass", zorder=3)
+    axes.locator_params(nbins=6)
     if 0 in view:
         axes.annotate("", tuple(end), tuple(start), arrowprops={"color": RED, "width": 2})
         axes.annotate("forward", tuple(end), (0, 10), textcoords="offset points", ha="right", color=RED)

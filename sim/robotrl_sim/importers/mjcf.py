@@ -44,7 +44,8 @@ mujoco.set_mju_user_warning(lambda _: None)
 def read_mjcf(path: Path) -> Drawing:
     _Survey(path)
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        alias = f"{path}.xml"  # MuJoCo reads no other ending, not even .mjcf or .XML
+        spec = mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
         drawing = Drawing(spec.modelname if spec.modelname != "MuJoCo Model" else path.stem)
         _strip(spec, path, drawing)
         with warnings.catch_warnings(action="ignore"):  # they are about simulating it there

@@ -1,9 +1,10 @@
 """Figures that an exporter or a tutorial wrote, and nobody measured."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from robotrl.errors import InputError
 from robotrl.robot.body import Body
+from robotrl.robot.servo import Servo
 
 # Effort and velocity as onshape-to-robot (old and new), fusion2urdf and their like write them.
 _DEFAULTS = {(1, 20), (1, 1), (10, 10), (100, 100), (1000, 1000)}
@@ -28,6 +29,11 @@ def doubts(ratings: Mapping[str, tuple[float, float]], mass_kg: float, walks: bo
         elif speed >= _FASTEST_RAD_S or (walks and 0 < speed < _SLOWEST_WALKER_RAD_S):
             found[name] = f"no servo{' of a walking robot' * walks} has such a speed"
     return found
+
+
+def lightest_kg(servos: Iterable[Servo]) -> float:
+    """The least that they can weigh together."""
+    return sum(servo.stall_torque_nm for servo in servos) / _STRONGEST_NM_KG
 
 
 def refuse_weightless(body: Body, name: str, servos: int) -> None:

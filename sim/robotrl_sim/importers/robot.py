@@ -15,7 +15,7 @@ from robotrl.robot.spec import Joint, RobotModel
 from robotrl_sim.importers.document import MAX_BYTES, Document
 from robotrl_sim.importers.drawing import Drawing, assemble
 from robotrl_sim.importers.mechanisms import Drive, reduce_mechanisms
-from robotrl_sim.importers.placeholders import doubts, refuse_weightless
+from robotrl_sim.importers.placeholders import doubts, lightest_kg, refuse_weightless
 from robotrl_sim.importers.upright import direction, upright
 from robotrl_sim.importers.urdf.reader import read_urdf
 from robotrl_sim.importers.urdf.xacro import expanded
@@ -79,6 +79,11 @@ def _model(
         )
         for name, drive in drives.items()
     ]
+    if limbs and (least_kg := lightest_kg(joint.servo for joint in joints)) > body.mass_kg:
+        notes.append(
+            f"servos so strong weigh {least_kg:.2g} kg or more, so the file's masses leave them out or are "
+            "placeholders: weigh the robot, and set robot.masses_kg"
+        )
     forward, up = direction(section.forward), direction(section.up)
     drawn = as_drawn(
         drawing.name, upright(body, [], [], None if limbs and up is None else forward, up, []), joints
@@ -92,12 +97,9 @@ def _model(
         dict(zip(drawn.names, pose.tolist(), strict=True)) if isinstance(section.home, str) else section.home
     )
     if limbs:
-        labels = [
-            (name, part.origin)
-            for part in parts
-            for name in (part.link.name, part.link.hinge and part.link.hinge.name)
-            if name
-        ]
+        # A link's frame may lie anywhere: some files leave them all at the origin.
+        labels = [(part.link.name, np.array(part.link.com)) for part in parts]
+        labels += [(hinge.name, np.array(hinge.pivot)) for part in parts if (hinge := part.link.hinge)]
         try:
             found = list[str]()
             turned = replace(drawn, body=upright(body, limbs, labels, forward, up, found))
