@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from robotrl_sim.importers.urdf.meshes import outline
 
 import robotrl
 from helpers import PROGRAM, ROOT, cli, experiment
@@ -18,6 +17,7 @@ from robotrl import InputError
 from robotrl.policies.demonstration import read_demonstration
 from robotrl.reporting import plots
 from robotrl.store.folder import read_trace
+from robotrl_sim.importers.meshes import outline
 from urdfs import quadruped
 
 CONFIG = "robot: {model: crawler}\ntask: {name: walk}\n"
