@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO against robotrl's own search, on `robotrl/quadruped-drive-v0`, by CPU time.
+"""Stable-Baselines3's PPO against robotrl's own search, by CPU time. Both learn in MuJoCo and are judged in PyBullet.
 
     python benchmarks/bench_drive_ppo.py [ppo] [own] [judge]
 
@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import robotrl
-from common import table
+from bench_drive import CALM, LEVEL, ratios, stops
+from common import spread, table
 from robotrl.config.source import Source
 from robotrl.episode import Ending, Proposal, Scenario
 from robotrl.experiment.preparation import prepare
@@ -29,9 +30,12 @@ from robotrl.store.records import Estimate
 SEED = 1
 PPO_S = (30, 60, 120, 240, 480, 720, 960, 1200)
 OWN_S = (0, 30, 60)
-ENVELOPE = [0.2, 0.1, 0.1, 0.8]
-GROUNDS = {"level": Scenario(0, terrain=Terrain(), pushes=Pushes(speed_m_s=0)), "rough": Scenario(0)}
-DRIVES = 30
+TASK = {"task.envelope": [0.2, 0.1, 0.1, 0.8]}  # the environment's own
+GROUNDS = {
+    "level": Scenario(0, terrain=LEVEL, pushes=CALM),
+    "rough": Scenario(0, terrain=Terrain(roughness_m=0.02, slope_deg=10), pushes=Pushes(speed_m_s=0.5)),
+}
+DRIVES = 20
 FRESH = 901  # keeps these robots apart from those of any training
 
 
@@ -67,66 +71,60 @@ def own(folder):
     (folder / "own.json").write_text(json.dumps({"rounds": rounds, "cpu_s": time.process_time() - began}))
 
 
-def checkpoints(folder):
-    """Each learner's name, CPU seconds, a function from an engine to its experiment, and its parameters."""
-    task = {"task.envelope": ENVELOPE}
+def own_after(folder, due_s):
+    """The search's estimate by then. For None, the run's result, with the time of its verdict too."""
     run, times = RunFolder(folder / "own"), json.loads((folder / "own.json").read_text())
-
-    def rebuilt(engine):
-        return ExecutionTarget(robotrl.Progress()).rebuild(run, task | {"simulation.engine": engine})
-
-    estimates = [(0.0, [item.start for item in run.header.parameters])]
-    estimates += [(times["rounds"][str(r.round)], r.params) for r in run.records() if isinstance(r, Estimate)]
-    rows = [next(params for cpu_s, params in estimates[::-1] if cpu_s <= due_s) for due_s in OWN_S]
-    rows.append(robotrl.open_run(run.path).values)
-    yield (
-        "robotrl",
-        [(s, rebuilt, np.array(row)) for s, row in zip((*OWN_S, times["cpu_s"]), rows, strict=True)],
-    )
-
-    def network(file):
-        note = json.loads(file.with_suffix(".json").read_text())
-        changes = task | {"policy": {"name": "onnx", "file": str(file)}, "task.clock_hz": note["clock_hz"]}
-
-        def prepared(engine):
-            return prepare(Source.open("quadruped-drive"), changes | {"simulation.engine": engine})
-
-        return note["cpu_s"], prepared, np.zeros(0)
-
-    yield "PPO", [network(file) for s in PPO_S if (file := folder / f"ppo-{s}.onnx").exists()]
+    experiment = ExecutionTarget(robotrl.Progress()).rebuild(run, TASK)
+    if due_s is None:
+        return round(times["cpu_s"]), experiment, robotrl.open_run(run.path).values
+    params = experiment.policy.parameters.start
+    for record in run.records():
+        if isinstance(record, Estimate) and times["rounds"][str(record.round)] <= due_s:
+            params = np.array(record.params)
+    return due_s, experiment, params
 
 
-def judged(experiment, params, ground):
+def ppo_after(folder, due_s):
+    note = json.loads((folder / f"ppo-{due_s}.json").read_text())
+    policy = {"name": "onnx", "file": str(folder / f"ppo-{due_s}.onnx")}
+    changes = TASK | {"policy": policy, "task.clock_hz": note["clock_hz"]}
+    return due_s, prepare(Source.open("quadruped-drive"), changes), np.zeros(0)
+
+
+def judged(name, folder, due_s, ground):
     """Every learner meets the same robots, ground and commands."""
-    task = experiment.task
+    cpu_s, experiment, params = {"robotrl": own_after, "PPO": ppo_after}[name](folder, due_s)
     with experiment.rollout(staged=False) as rollout:
         jobs = [Job(Proposal(params, scenario=GROUNDS[ground]), (FRESH, n)) for n in range(DRIVES)]
         episodes = list(run_jobs(rollout, jobs))
-    stops = [episode.limit for episode in episodes if episode.ending is not Ending.FINISHED]
-    stopped = ", ".join(f"{stops.count(limit)} {limit}" for limit in sorted(set(stops))) or "0"
-    if not (done := [episode for episode in episodes if episode.ending is Ending.FINISHED]):
-        return "", "", "", stopped
+    task, done = experiment.task, [episode for episode in episodes if episode.ending is Ending.FINISHED]
+    if not done:
+        return name, cpu_s, ground, "", "", "", DRIVES
     asked, got = np.swapaxes([each[:2] for episode in done for each in task.followed(episode.trace)], 0, 1)
-    errors = abs(task.envelope.errors(asked, got)).max(axis=1)
-    ratios = [episode.measures["current_ratio"] for episode in done]
+    errors = 100 * abs(task.envelope.errors(asked, got)).max(axis=1)
     return (
-        f"{np.median(errors):.0%}, {np.percentile(errors, 95):.0%}",
-        f"{np.mean([episode.score for episode in done]):.3f}",
-        f"{np.mean(ratios):.2f}, {max(ratios):.2f}",
-        stopped,
+        *(name, cpu_s, ground),
+        f"**{np.median(errors):.1f}**, {np.percentile(errors, 95):.1f}",
+        f"{(errors <= 5).sum()} of {len(errors)}",
+        f"{ratios(done).mean():.2f}, {ratios(done).max():.2f}",
+        len(stops(episodes)),
     )
 
 
 def judge(folder):
-    def rows():
-        for name, points in checkpoints(folder):
-            cases = [(point, "mujoco", "rough") for point in points]
-            cases += [(points[-1], "pybullet", ground) for ground in GROUNDS]
-            for (cpu_s, experiment, params), engine, ground in cases:
-                yield name, round(cpu_s), engine, ground, *judged(experiment(engine), params, ground)
-
-    figures = "Error: median, 95 %", "Useful speed, m/s", "Current ratio: mean, most", f"Stops in {DRIVES}"
-    table(["Learner", "CPU s", "Engine", "Ground", *figures], rows())
+    curves = {
+        "robotrl": [*OWN_S, None] * (folder / "own.json").exists(),
+        "PPO": [due_s for due_s in PPO_S if (folder / f"ppo-{due_s}.json").exists()],
+    }
+    jobs = [(name, folder, due_s, "level") for name, times in curves.items() for due_s in times]
+    jobs += [(name, folder, times[-1], "rough") for name, times in curves.items() if times]
+    figures = (
+        "Error: median, 95th centile, %",
+        "Within 5 %",
+        "Current ratio: mean, most",
+        f"Stops in {DRIVES}",
+    )
+    table(["Learner", "CPU s", "Ground", *figures], spread(judged, jobs))
 
 
 if __name__ == "__main__":

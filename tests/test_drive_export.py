@@ -2,6 +2,7 @@
 
 import csv
 import ctypes
+import itertools
 import json
 import math
 import shutil
@@ -18,6 +19,7 @@ from drives import drivable_run, virtual_quadruped
 from helpers import cli, experiment
 from robotrl import InputError
 from robotrl.experiment.microcontroller.table import FRAMES, SHARES, GaitTable, weights
+from robotrl.robot.state import States
 
 KEYS = "zero", "direction", "counts_per_rad", "id"
 CALM = {"simulation.sensor_noise": 0.1}
@@ -54,6 +56,19 @@ def test_the_blend_is_exact_for_any_quadratic_of_the_command(shares):
 
     shares = np.array(shares) / max(np.abs(shares).sum(), 1)
     assert weights(shares) @ quadratic(*SHARES.T) == pytest.approx(quadratic(*shares))
+
+
+def test_the_table_is_what_the_gait_does_between_its_commands_too():
+    blind = experiment("quadruped-drive", {"policy.reads": []})
+    params, layout = blind.policy.parameters.start, blind.policy.spec.layout
+    table, driver = GaitTable.of(blind.policy, params), blind.policy.driver(params[None])
+    told, shares = States(np.zeros(1), np.zeros((1, layout.size)), layout), np.array([0.3, -0.2, 0.25])
+    told["command"][:] = table.envelope.commands(shares)
+    goals = np.array([driver.act(told)[0] for _ in range(400)])[300:]
+    apart = [
+        abs(table.cycle(shares, lag + 0.02 * np.arange(100)) - goals).max() for lag in np.arange(0, 2, 0.004)
+    ]
+    assert min(apart) < 0.015 and np.ptp(goals, axis=0).max() > 0.2
 
 
 def test_the_c_file_loops_the_csvs_frames_at_its_rate(exported, loaded):
@@ -107,9 +122,13 @@ def test_no_input_takes_a_joint_past_its_range_or_its_speed(made, loaded, inputs
 def test_it_rises_from_rest_waits_for_its_gyro_stands_at_zero_and_sits(made, loaded):
     board, table = Board(loaded, 12), GaitTable.of(made.policy, made.policy.parameters.start)
     assert board.drive.resting and np.array(board.drive.angles) == pytest.approx(made.model.rest, abs=1e-5)
-    early = np.array([board.step((0.1, 0, 0)) for _ in range(250)])
+    # Noise of 0.01 rad/s takes 400 samples to average down to 0.0005.
+    noise = itertools.cycle((0.01, -0.01))
+    early = np.array([board.step((0.1, 0, 0), next(noise)) for _ in range(500)])
     assert not board.drive.ready and early[-50:] == pytest.approx(np.tile(table.standing, (50, 1)), abs=1e-5)
-    board.stand()
+    for _ in range(100):
+        board.step(gyro=next(noise))
+    assert board.drive.ready
     assert np.ptp([board.step((0.1, 0, 0)) for _ in range(100)], axis=0).max() > 0.2
     assert [board.step() for _ in range(150)][-1] == pytest.approx(table.standing, abs=1e-5)
     board.drive.sit = 1

@@ -30,7 +30,9 @@
 #define MOST_ERROR_RAD 0.5f
 #define STANDS_BELOW 0.01f /* of the envelope */
 #define SETTLE_S 0.5f      /* from the last motion until the body is still */
-#define BIAS_S 4.0f        /* of standing, before it first walks */
+#define BIAS_RAD_S 0.0005f /* the error of the gyro's bias that is good enough: 1.7 degrees a minute */
+#define LEAST_S 1.0f       /* of standing, to find it */
+#define MOST_S 10.0f
 #define MEMORY_S 60.0f     /* a bias drifts as the gyro warms */
 #define MOST_BIAS_RAD_S 0.5f
 #define STILL_RAD_S 0.1f /* from the bias. Any more, and somebody is turning the robot */
@@ -85,10 +87,15 @@ static int follow(Drive *drive, float forward, float left, float turn, float cyc
 }
 
 static void learn_bias(Drive *drive, float gyro) {
-    if (size(gyro - drive->bias) < (drive->sampled_s < 1 ? MOST_BIAS_RAD_S : STILL_RAD_S)) {
+    float off = gyro - drive->bias;
+    if (size(off) < (drive->sampled_s < LEAST_S ? MOST_BIAS_RAD_S : STILL_RAD_S)) {
         drive->sampled_s = within(drive->sampled_s + DRIVE_PERIOD_S, 0, MEMORY_S);
-        drive->bias += DRIVE_PERIOD_S / drive->sampled_s * (gyro - drive->bias);
-    } else if (sound(gyro) && drive->sampled_s < BIAS_S) {
+        float weight = DRIVE_PERIOD_S / drive->sampled_s;
+        drive->bias += weight * off;
+        drive->variance += weight * (off * (gyro - drive->bias) - drive->variance);
+        int sure = drive->sampled_s >= LEAST_S && weight * drive->variance <= BIAS_RAD_S * BIAS_RAD_S;
+        drive->knows_bias |= sure || drive->sampled_s >= MOST_S;
+    } else if (sound(gyro) && !drive->knows_bias) {
         drive->sampled_s = 0; /* it was handled, so what came before may be a turn and no bias */
     }
 }
@@ -118,13 +125,12 @@ void drive_step(Drive *drive, float forward, float left, float turn, float gyro)
     drive->stood_s = still && drive->risen == 1 ? within(drive->stood_s + DRIVE_PERIOD_S, 0, MEMORY_S) : 0;
     if (drive->stood_s > SETTLE_S) learn_bias(drive, gyro);
     /* A gyro that is missing, or never still, must not keep it standing for ever. */
-    float patience_s = drive->sampled_s > 0 || sound(gyro) ? 3 * BIAS_S : 2 * SETTLE_S;
-    int known = drive->sampled_s >= BIAS_S || drive->stood_s > patience_s;
-    drive->ready = drive->risen == 1 && (drive->ready || known);
+    float patience_s = drive->sampled_s > 0 || sound(gyro) ? 2 * MOST_S : 2 * SETTLE_S;
+    drive->ready = drive->risen == 1 && (drive->ready || drive->knows_bias || drive->stood_s > patience_s);
     drive->resting = drive->risen == 0;
     drive->phase = still ? 0.25f : drive->phase + cycles - (int)(drive->phase + cycles);
 
-    float steer = steering(drive, drive->sampled_s >= BIAS_S ? gyro : (float)NAN, cycles);
+    float steer = steering(drive, drive->knows_bias ? gyro : (float)NAN, cycles);
     float shares[3] = {drive->shares[0], drive->shares[1], drive->shares[2] + steer};
     drive->cycles = DRIVE_PERIOD_S * blend(shares, drive->phase, walking);
     float stepping = eased(drive->stepping), risen = eased(drive->risen);

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robotrl.errors import InputError
 from robotrl.policies.base import OpenLoop, PolicyOptions, ramp
+from robotrl.policies.drivable.driver import GaitDriver
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.parameters import Parameter
 from robotrl.robot.spec import RobotSpec
+from robotrl.robot.state import States
 from robotrl.robot.steering import CommandEnvelope
 from robotrl.types import Array
 
@@ -21,6 +24,8 @@ FRAMES = 24  # in a cycle
 HALVES = [each for each in itertools.product(range(-2, 3), repeat=3) if sum(map(abs, each)) <= 2]
 SHARES = np.array(HALVES) / 2
 MOST_STEER = 0.25  # of the top turning speed, that holding the heading may add
+_SETTLED, _RECORDED = 4, 3  # cycles
+_SLIGHT, _MOST_S = 0.05, 200.0
 
 
 @dataclass(frozen=True)
@@ -32,26 +37,41 @@ class GaitTable:
 
     @classmethod
     def of(cls, policy: Drivable, params: Array) -> "GaitTable":
-        driver, strides, kinematics = policy.driver(params[None]), policy.strides, policy.kinematics
-        shares, phase = np.repeat(SHARES, FRAMES, axis=0), np.tile(np.arange(FRAMES) / FRAMES, len(SHARES))
-        gait, stepping = policy.gait(np.tile(params, (len(shares), 1))), np.ones((len(shares), 1))
-        crawls = bool(driver.crawls[0])
-        most = gait.reflexes.crawl_share.item(0) if crawls else 1.0
-        shape, shares = gait.shape(crawls * stepping), most * shares
-        phases = strides.phases(shape, shares, phase[:, None])
-        feet, tilts, _ = strides.feet(shape, shares, gait.speeds(shares, stepping), phases, stepping)
-        return cls(
-            CommandEnvelope(*(most * top for top in policy.envelope(params))),
-            driver.starts[0],
-            strides.rate_hz(shape, shares)[::FRAMES, 0],
-            kinematics.poses(kinematics.solved(feet, tilts)).reshape(len(SHARES), FRAMES, -1),
-        )
+        driver = policy.driver(params[None])
+        most = policy.gait(params[None]).reflexes.crawl_share.item(0) if driver.crawls[0] else 1.0
+        envelope = CommandEnvelope(*(most * top for top in policy.envelope(params)))
+        commands = envelope.commands(SHARES)
+        # Told nothing, it stands. The table needs it stepping on the spot: the mean of two slight turns.
+        slight = np.outer(~commands.any(axis=1), (0, 0, _SLIGHT * envelope.turn_rad_s))
+        rates_hz, angles = _recorded(policy, params, np.vstack([commands + slight, commands - slight]))
+        rates_hz, angles = (np.mean(np.split(each, 2), axis=0) for each in (rates_hz, angles))
+        return cls(envelope, driver.starts[0], rates_hz, angles)
 
     def cycle(self, shares: Array, times: Array) -> Array:
         """(times, joints) for one command."""
         each = weights(shares)
         frames, places = np.tensordot(each, self.angles, 1), FRAMES * (each @ self.rates_hz) * times
         return np.column_stack([np.interp(places, range(FRAMES), own, period=FRAMES) for own in frames.T])
+
+
+def _recorded(policy: Drivable, params: Array, commands: Array) -> tuple[Array, Array]:
+    """For each command, the rate and the cycle that the gait settles into when it reads no sensor."""
+    spec, gait = policy.spec, policy.gait(np.tile(params, (len(commands), 1)))
+    driver = GaitDriver(spec, policy.kinematics, policy.strides, gait, frozenset())
+    told = States(np.zeros(len(commands)), np.zeros((len(commands), spec.layout.size)), spec.layout)
+    told["command"][:] = commands
+    steps = []
+    for _ in range(round(_MOST_S / spec.period_s)):
+        goals = driver.act(told)
+        if driver._phase.min() > _SETTLED:
+            steps.append(np.hstack([driver._phase, goals]))
+        if driver._phase.min() > _SETTLED + _RECORDED:
+            break
+    else:
+        raise InputError("this gait does not step for every command, so no table can stand for it")
+    rows, frames = np.transpose(steps, (1, 2, 0)), np.arange(FRAMES) / FRAMES
+    cycles = [[np.interp(frames, phases, own, period=1) for own in joints] for phases, *joints in rows]
+    return (rows[:, 0, -1] - rows[:, 0, -2]) / spec.period_s, np.transpose(cycles, (0, 2, 1))
 
 
 def weights(shares: Array) -> Array:
