@@ -189,8 +189,9 @@ class _Camera:
         light = 0.68 + np.clip(facing, -0.3, 0.15) + (0.25 * middles[:, 2] / top_m if top_m else 0.2)
         shades = _FIRST_SHADE + 3 * _SHADES + np.clip(light * _SHADES, 2, _SHADES - 1).astype(int)
         order = np.argsort(middles @ ground.turn.T @ _TOWARD)
+        lined = not ground.terrain.roughness_m  # bumps show motion by themselves, and lines swell the file
         for corners, shade in zip(pixels[order].tolist(), shades[order].tolist(), strict=True):
-            self._pen.polygon(corners, shade, shade - 1)
+            self._pen.polygon(corners, shade, shade - lined)
         return pitch
 
     def line(self, ends: Array) -> None:
