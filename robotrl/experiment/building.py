@@ -89,6 +89,8 @@ def build(
             config = config.updated("task", **of_task).updated("policy", **of_policy)
             task = kind(task.spec, options.model_copy(update=of_task)).weighed()
     config, policy, files = _policy(config, task, offered, stored, on_port, notes, files)
+    if task.steered and not (stored or on_port):
+        config = drivable.with_surroundings(config, spec.model, policy)
     _refuse_mismatch(task, policy, limits)
     notes += getattr(policy, "lost", ())
     twin_limits, supply_v = as_section(limits, spec.model), None
@@ -128,8 +130,7 @@ def _unsearched(config: Config, task: type[Task]) -> Config:
 def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
     """A new gait is learnt on randomised robots, and starts out the way that its task goes."""
     if task.steered:
-        config = config.updated("policy", name=config.policy.name or "drivable")
-        return config if on_port else drivable.with_surroundings(config, task.spec.model)
+        return config.updated("policy", name=config.policy.name or "drivable")
     if not on_port and "randomise" not in config.simulation.model_fields_set:
         config = config.updated("simulation", randomise=Spreads())
     if config.policy.name == "half-ellipse" and not (config.policy.model_extra or {}).get("travel"):

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from robotrl.experiment.proving import simulated
 from robotrl.learn.driving.calibration import way
 from robotrl.learn.driving.objective import achieved, asked, followed
 from robotrl.learn.driving.searcher import CALM, LEVEL
-from robotrl.policies.drivable.policy import Drivable
+from robotrl.policies.base import Policy
+from robotrl.policies.drivable.policy import BIPED, Drivable
 from robotrl.policies.drivable.start import CAUTION
 from robotrl.policies.drivable.stride import GAINS
 from robotrl.policies.steerable import Steerable
@@ -33,7 +34,7 @@ from robotrl.types import GRAVITY_M_S2, Array, Json, clip, vec3
 from robotrl_sim.scene.sensors import full_layout
 
 _SLOWNESS = (1.0, 1.4, 2.0, 3.0)
-_CROUCH = (0.0, -0.1, -0.2)  # of a leg's length, on top of the first guess: straighter legs bear more
+_SAVED = 0.85  # of a first guess's current, that a search for the least comes to
 _ROOM = 0.8  # of the ratio allowed: a randomised robot draws more than the nominal one
 _WEAK_S = 330.0  # that a gait on weak servos lasts: five minutes, and a little
 _SWEEP_RAD, _CLEARANCES = 0.02, 16
@@ -42,12 +43,11 @@ _STOP, _OFF = 0.25, 0.2
 _SEED = 11
 
 
-def with_surroundings(config: Config, model: RobotModel) -> Config:
+def with_surroundings(config: Config, model: RobotModel, policy: Policy) -> Config:
     """Bumps and pushes in proportion to the robot, and an IMU's errors, for each spread that the config leaves out."""
     given = config.simulation.randomise
     if given or "randomise" not in config.simulation.model_fields_set:
-        # A biped's flat feet and high weight bear far less.
-        share = 0.15 if len(model.feet) == 2 else 1.0
+        share = policy.sturdiness if isinstance(policy, Drivable) else BIPED if len(model.feet) == 2 else 1.0
         usual = Spreads(
             backlash=0.5,
             imu_noise=0.5,
@@ -99,29 +99,25 @@ def paced(
     config: Config, task: Task, made: Callable[[Json], Drivable], limits: Limits, notes: list[str]
 ) -> tuple[Json, Json]:
     """Options to add to the task's and to the policy's: the quickest first guess that the servos can keep up."""
-    model, given = task.spec.model, made({}).options
+    model = task.spec.model
     settings = config.simulation.model_copy(
         update={"engine": "mujoco", "randomise": None, "terrain": None, "pushes": None}
     )
-    choices = list(itertools.product([given.slowness] if given.slowness else _SLOWNESS, _CROUCH))
-    gaits = {slowness: made({"slowness": slowness}) for slowness, _ in choices}
-    rows = [_bold(gaits[slowness], crouch * model.reach_m) for slowness, crouch in choices]
-    usual = next(iter(gaits.values()))
+    choices = _choices(made({}))
+    gaits = {key: made({"slowness": key[0], "stance": key[1]}) for key in {each[:2] for each in choices}}
+    rows = [_bold(gaits[each[:2]], each.crouch * model.reach_m) for each in choices]
+    usual = gaits[choices[0][:2]]
     with simulated(replace(task.spec, layout=full_layout(model)), settings, limits, task, usual) as rollout:
         tried = _at_corners(rollout, usual, rows, 1, task.options.duration_s / 2.5)
     ratios = [float(np.mean([_ratio(episode) for episode in own])) for own in tried]
     endurance, of_task = task.options.endurance_s, {}
     allowed, least = allowed_ratio(model, limits.stop_c, endurance), min(ratios)
-    # A crawl at a third of the pace is no gait to drive.
     brisk = min(
-        ratio
-        for ratio, (slowness, _) in zip(ratios, choices, strict=True)
-        if slowness <= max(choices[0][0], 2)
+        ratio for ratio, each in zip(ratios, choices, strict=True) if each.brisk or each == choices[0]
     )
     if endurance is None and _ROOM * allowed < brisk < np.inf:
-        endurance = min(
-            _WEAK_S, float(f"{max(endurance_s(model, limits.stop_c, least / 0.9 / MARGIN), 10):.2g}")
-        )
+        lasts_s = endurance_s(model, limits.stop_c, _SAVED * least / MARGIN)
+        endurance = min(_WEAK_S, float(f"{max(lasts_s, 10):.2g}"))
         allowed, of_task = allowed_ratio(model, limits.stop_c, endurance), {"endurance_s": endurance}
         notes.append(
             f"a gentle gait draws {brisk:.2f} times a servo's continuous current, so the search is for one that lasts "
@@ -134,14 +130,36 @@ def paced(
         )
     best = next(n for n, ratio in enumerate(ratios) if ratio <= max(_ROOM * allowed, least))
     named = usual.parameters.named(rows[best])
-    start = {name: named[name] for name in ("trot_crouch_m", "crawl_crouch_m") if choices[best][1]}
-    for episode in tried[best]:
+    start = {name: named[name] for name in ("trot_crouch_m", "crawl_crouch_m") if choices[best].crouch}
+    for episode in tried[best] * (len(usual.strides.arms) > 2):  # a biped's first guess only shuffles
         # Feet that skid or roll do not carry the body as far as they go.
         if abs((kept := followed(episode, usual.envelope(rows[best]))) - 1) > _OFF and kept > _OFF:
             gain = GAINS[way(asked(episode))]
             start[gain] = named[gain] / min(max(kept, 0.4), 2.0)
-    start = {name: round(value, 4) for name, value in start.items()} | given.start
-    return of_task, {"slowness": choices[best][0], "start": start}
+    start = {name: round(value, 4) for name, value in start.items()} | usual.options.start
+    return of_task, {"slowness": choices[best].slowness, "stance": choices[best].stance, "start": start}
+
+
+class _Choice(NamedTuple):
+    slowness: float
+    stance: str
+    crouch: float  # of a leg's length, on top of the first guess: straighter legs bear more
+
+    @property
+    def brisk(self) -> bool:
+        """A crawl at a third of the pace is no gait to drive."""
+        return self.slowness <= 2
+
+
+def _choices(gait: Drivable) -> list[_Choice]:
+    """First guesses, the most welcome first."""
+    given, biped = gait.options, len(gait.strides.arms) == 2
+    slownesses = [given.slowness] if given.slowness else _SLOWNESS[: 1 if biped else None]
+    postures = [("wide", crouch) for crouch in (0.0, -0.1, -0.2)[: 1 if biped else None]]
+    postures += [("tall", crouch) for crouch in (0.03, 0.0, -0.04)] * gait.strides.upright
+    postures = [each for each in postures if given.stance in (None, each[0])] or postures
+    choices = [_Choice(slowness, *each) for slowness in slownesses for each in postures]
+    return sorted(choices, key=lambda each: (not each.brisk, each.stance == "tall"))
 
 
 def _bold(gait: Drivable, crouch_m: float) -> Array:

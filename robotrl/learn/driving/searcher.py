@@ -128,6 +128,7 @@ class DriveSearch(Searcher):
 
         blocks = [own for own in _OWN if self._policy.steps_sideways or "sideways_m_s" not in own]
         shared = [name for name in self._shape("trot") if not any(name in own for own in _OWN)]
+        shared += ["support_gain"]
         shared += _REFLEXES * ("gravity" in self._policy.needs)
         bold = self._with(self._best, dict(zip(self.parameters.names[:4], self._usual, strict=True)))
         yield from self._search(bold, [shared, *blocks], {"stuck_m": math.inf}, trials, worth, budget)
@@ -246,20 +247,16 @@ class DriveSearch(Searcher):
         return Terrain(sills_m=round(min(_SILL * self._reach, 0.05), 4))
 
     def _shove_m_s(self) -> float:
-        """A biped has no other foot down to catch it."""
-        return round(
-            _SHOVE
-            * math.sqrt(GRAVITY_M_S2 * self._reach)
-            * (1 if len(self._policy.strides.arms) > 2 else 0.08),
-            2,
-        )
+        """Twice the usual push for a wide stance. A narrow one cannot learn to bear so much more."""
+        share = self._policy.sturdiness
+        return round(_SHOVE * math.sqrt(GRAVITY_M_S2 * self._reach) * share * (1 + share) / 2, 2)
 
     def _shape(self, gait: str) -> list[str]:
         """Those figures of a gait that this body feels."""
         legs, idle = len(self._policy.strides.arms), set[str]()
         if legs == 2:
             idle = {"stagger", "pitch_m", "spread_m", "sway_x_m", "rear_lift_m"}
-        elif gait == "trot":  # the legs that lift together cancel each other's sway
+        elif gait == "trot" and not self._policy.tall:  # the legs that lift together cancel each other's sway
             idle = {"sway_x_m", "sway_y_m", "sway_lead"}
         if not self._policy.steps_sideways:
             idle |= {"width_m", "sway_y_m", *(name for name in Shape._fields if name.startswith("side"))}

@@ -37,6 +37,7 @@ class Reflexes(NamedTuple):
     pitch_damping_s: Array
     catch_x_s: Array
     catch_y_s: Array
+    support_gain: Array
     crawl_share: Array
     stuck_m: Array
 
@@ -110,7 +111,13 @@ class GaitDriver(Driver):
         if "position" in self._senses:
             self._feel(kinematics.angles(states["position"]), posed, speeds, phases, cycles)
         self._angles = kinematics.stepped(self._angles, posed, feet, tilts)
-        return kinematics.poses(self._angles)
+        return kinematics.poses(self._angles + self._support(posed, lifted))
+
+    def _support(self, posed: Posed, lifted: Array) -> Array:
+        """A servo gives way under load, so a leg that takes over the weight is told to push that much further."""
+        down = 1.001 - lifted
+        taken = down / down.sum(axis=1, keepdims=True) - 1 / down.shape[1]
+        return (self._gait.reflexes.support_gain * taken)[..., None] * self._kinematics.sag(posed)
 
     def _pass_between_gaits(self, cycles: Array) -> None:
         self._crawling = wanted = self.crawls[:, None] | (self._crawl_left > 0)

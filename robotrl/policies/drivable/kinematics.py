@@ -9,7 +9,7 @@ import numpy as np
 from robotrl.robot.body import cross_matrix
 from robotrl.robot.legs import Leg
 from robotrl.robot.spec import RobotModel
-from robotrl.types import Array, clip
+from robotrl.types import GRAVITY_M_S2, Array, clip
 
 _NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 
@@ -46,7 +46,19 @@ class Kinematics:
         # A leg that cannot meet its whole target must at least get its height right.
         self._weights = np.array([1, 1, 4, *self._turn_weights(at_home, reach)]) ** 2
         self._damping, self._eye = (0.03 * reach) ** 2, np.eye(most)
+        stiffness = model.figure("stall_torque_nm") * model.figure("gain_per_rad")
+        self._sag_per_m = self.per_joint(GRAVITY_M_S2 * model.body.mass_kg / stiffness)
         self._to_home = (0.01 * reach) ** 2 * (most > np.count_nonzero(self._weights))
+
+    def per_joint(self, values: Array) -> Array:
+        """(legs, joints), from a value for each servo. Idle joints get 0."""
+        spread = np.zeros(self._used.shape)
+        spread[self._used] = values[self._joints]
+        return spread
+
+    def sag(self, posed: Posed) -> Array:
+        """What each goal must lead by, for its leg to bear the whole weight in this pose."""
+        return np.asarray(-posed.jacobians[..., 2] * self._sag_per_m)
 
     def angles(self, poses: Array) -> Array:
         angles = np.zeros((len(poses), *self._used.shape))
@@ -126,6 +138,11 @@ class Kinematics:
         steps *= 0.02 * self._model.reach_m / abs(steps).max(axis=(1, 2), keepdims=True)
         moved = self.posed(self.solved(self.feet + steps, 0 * steps)).feet - self.feet
         return np.asarray((moved * steps).sum(axis=(1, 2)) / (steps * steps).sum(axis=(1, 2)))
+
+    @property
+    def tips_soles(self) -> bool:
+        """Whether its flat feet roll onto their edges when it sways, for want of an ankle that rolls."""
+        return self.flat_feet and not self._weights[3]
 
     def _limit(self, ranges: Array) -> None:
         model, places = self._model, np.argwhere(self._used)

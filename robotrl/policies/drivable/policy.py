@@ -19,6 +19,7 @@ from robotrl.robot.steering import CommandEnvelope
 from robotrl.types import Array, Json
 
 _SIDEWAYS = 0.3  # of a sideways step, that the feet must be able to follow
+BIPED, _NARROW = 0.15, 0.5
 _LOST = {
     "gyro": "With no gyro it cannot hold its heading: trim it while you drive, and expect turns to be off by a tenth",
     "gravity": "With no tilt sensor it cannot lean into a slope, or steady itself",
@@ -28,11 +29,10 @@ _UNITS = {"_m_s": "m/s", "_rad_s": "rad/s", "_m": "m", "_hz": "Hz", "_s": "s"}
 
 
 class DrivableOptions(GaitOptions):
-    reads: tuple[Literal["gyro", "gravity", "position"], ...] = (
-        "gyro",
-        "gravity",
-        "position",
-    )  # where measured
+    # Each is read only where it is measured.
+    reads: tuple[Literal["gyro", "gravity", "position"], ...] = ("gyro", "gravity", "position")
+    # Low and wide is steadier, and tall bears more weight. A new run chooses, for the servos' heat.
+    stance: Literal["wide", "tall"] | None = None
 
 
 class Drivable(Steerable):
@@ -56,11 +56,15 @@ class Drivable(Steerable):
         self.needs = self._senses | {"command"}
         self.lost = [said for channel, said in _LOST.items() if channel not in self._senses]
         self.steps_sideways = bool(self.kinematics.freedom[1] > _SIDEWAYS)
+        self.tall = options.stance == "tall" and self.strides.upright
+        narrow = self.tall or (self.strides.upright and not self.steps_sideways)
+        # The share of a wide quadruped's bumps, slopes and pushes that it is trained to bear.
+        self.sturdiness = BIPED if len(self._legs) == 2 else _NARROW if narrow else 1.0
         super().__init__(spec, options)
 
     def declare(self) -> Iterator[Parameter]:
         for name, figures in ranges(
-            self.spec.model, self.kinematics, self.strides, self.options.slowness or 1.0
+            self.spec.model, self.kinematics, self.strides, self.options.slowness or 1.0, self.tall
         ).items():
             unit = next((unit for end, unit in _UNITS.items() if name.endswith(end)), "")
             yield Parameter(name, unit, *(float(f"{figure:.4g}") for figure in figures))

@@ -72,6 +72,8 @@ class Strides:
         """`feet` stand at home, where the centre of mass is at `centre`."""
         self.arms, self.height_m = feet - feet.mean(axis=0), float(centre[2] - feet[:, 2].mean())
         self.balance_m = (centre - feet.mean(axis=0)) * (1, 1, 0)
+        # Like a dog, and not like a spider or a biped.
+        self.upright = len(legs) > 2 and bool(abs(self.arms[:, 1]).mean() < self.height_m)
         self._feet = feet + self.balance_m
         self._sides = np.array([float(leg.side) for leg in legs])
         self._ranks = np.array([leg.rank - (leg.pairs - 1) / 2 for leg in legs])
