@@ -19,6 +19,7 @@ simulation:
 
 search:
   method: drive-search
-  trials: 9000  # balance takes longer to find
+  trials: 16000  # balance takes longer to find
+  population: 16
   verdict_trials: 10
   seed: 0

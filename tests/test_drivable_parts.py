@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from helpers import experiment
 from robotrl.episode import Ending, Episode, Proposal, Scenario, Trace
-from robotrl.learn.driving.calibration import with_trims, with_true_envelope
+from robotrl.learn.driving.calibration import calibrated
 from robotrl.policies.drivable.senses import Gyro, heading_rate
 from robotrl.robot.body import from_rpy
 from robotrl.robot.legs import find_legs
@@ -171,7 +171,7 @@ def test_trims_take_up_a_known_slip():
     params = policy.parameters.start
     commands = policy.envelope(params).drawn(80, np.random.default_rng(0))
     for _ in range(3):
-        params = with_trims(policy, params, on_paper(policy, params, commands))
+        params = calibrated(policy, params, [], on_paper(policy, params, commands), 1.0)
     got = [[episode.measures[name] for name in MEASURES] for episode in on_paper(policy, params, commands)]
     assert abs(policy.envelope(params).errors(commands, np.array(got))).max() < 0.015
 
@@ -181,8 +181,38 @@ def test_the_envelope_claims_only_what_is_reached_within_the_current():
     params = policy.parameters.start
     corners = np.repeat(policy.envelope(params).ways(), 4, axis=0)
     cool, hot = (
-        with_true_envelope(policy, params, on_paper(policy, params, corners, ratio), 1.0)
-        for ratio in (0.9, 1.05)
+        calibrated(policy, params, on_paper(policy, params, corners, ratio), [], 1.0) for ratio in (0.9, 1.05)
     )
     assert cool[:4] / params[:4] == pytest.approx([0.8, 0.8, 1, 1])
     assert (hot[:4] < 0.9 * cool[:4]).all()
+
+
+def test_a_smaller_envelope_leaves_each_commands_feet_as_they_were():
+    policy = made("quadruped-drive").policy
+    params = policy.parameters.start.copy()
+    trims = [n for n, name in enumerate(policy.parameters.names) if name.startswith("trim_")]
+    params[trims] = np.random.default_rng(0).uniform(-0.02, 0.02, len(trims))
+    corners = np.repeat(policy.envelope(params).ways(), 4, axis=0)
+    episodes = on_paper(policy, params, corners, 1.1)
+    for episode, corner in zip(episodes, corners, strict=True):
+        episode.measures.update(zip(MEASURES, corner, strict=True))
+    slower = calibrated(policy, params, episodes, [], 1.0)
+    assert (slower[:4] < 0.8 * params[:4]).all()
+    commands = policy.envelope(slower).drawn(20, np.random.default_rng(1))
+    before, after = (policy.gait(np.tile(each, (20, 1))) for each in (params, slower))
+    feet = [gait.speeds(gait.envelope.shares(commands), np.ones(1)) for gait in (before, after)]
+    assert feet[1] == pytest.approx(feet[0], abs=1e-9)
+
+
+def test_robots_that_lose_their_footing_in_a_turn_cut_its_speed_and_spoil_no_other_way():
+    policy = made("quadruped-drive").policy
+    params, rng = policy.parameters.start, np.random.default_rng(0)
+    envelope = policy.envelope(params)
+    commands = np.concatenate([np.repeat(envelope.ways(), 10, axis=0), envelope.drawn(40, rng)])
+    episodes = on_paper(policy, params, commands)
+    sound = calibrated(policy, params, episodes[:40], episodes[40:], 1.0)
+    for episode in episodes[30:34]:
+        episode.measures.update(vx_m_s=-0.1, yaw_rad_s=0.05)
+    spoilt = calibrated(policy, params, episodes[:40], episodes[40:], 1.0)
+    assert spoilt[3] == pytest.approx(0.7 * sound[3], rel=0.02)
+    assert spoilt[4:6] == pytest.approx(sound[4:6], rel=0.03)

@@ -42,8 +42,10 @@ class RobotExperiment(Experiment):
             super()._problem(operator), simulator=twin, envelope=self.limits.envelope(self.spec)
         )
         if isinstance(self.task, GaitTask):
-            ratio = allowed_ratio(self.model, self.limits.stop_c, self.task.options.endurance_s)
-            return replace(problem, current_ratio=ratio)
+            heat = self.model, self.limits.stop_c, self.task.options.endurance_s
+            return replace(
+                problem, current_ratio=allowed_ratio(*heat), one_robots_ratio=allowed_ratio(*heat, margin=1.0)
+            )
         return problem
 
     def twin(self, operator: Operator, task: Task | None = None) -> DigitalTwin:

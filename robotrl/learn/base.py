@@ -57,9 +57,11 @@ class Problem:
     trials: int
     steps: int = 1  # in a whole trial
     least_reward: float = 0.0  # for a whole trial
-    current_ratio: float = (
+    # That a gait may draw, as the mean of many robots. A searcher is told scores that are discounted for it.
+    current_ratio: float = math.inf
+    one_robots_ratio: float = (
         math.inf
-    )  # that a gait may draw; a searcher is told scores that are discounted for it
+    )  # the same with no margin, for a searcher that allows for their spread itself
     simulator: Simulator | None = None  # for a searcher that `simulates`
     goal: Goal | None = None
     envelope: Envelope | None = None

@@ -45,11 +45,13 @@ class CurrentMeter:
         return dict(zip(names, np.round(found, 4).tolist(), strict=True))
 
 
-def allowed_ratio(model: RobotModel, stop_c: Array, endurance_s: float | None) -> float:
-    """The rating itself, or as much more as lasts that long before any servo is at `stop_c`."""
+def allowed_ratio(
+    model: RobotModel, stop_c: Array, endurance_s: float | None, margin: float = MARGIN
+) -> float:
+    """The rating itself, or as much more as lasts that long before any servo is at `stop_c`, less a margin."""
     warmed = 1.0 if endurance_s is None else -np.expm1(-endurance_s / model.figure("heat_time_s"))
     lasting = float(np.sqrt((stop_c - ROOM_C) / (model.figure("heat_rise_c") * warmed)).min())
-    return min(lasting, 1.0) if endurance_s is None else MARGIN * lasting
+    return min(lasting, 1.0) if endurance_s is None else margin * lasting
 
 
 def endurance_s(model: RobotModel, stop_c: Array, ratio: float) -> float:

@@ -13,12 +13,14 @@ from robotrl.types import Array
 
 _SIGMAS = 1.75  # above the mean, for 95 robots in 100 and a little for the sample's own error
 _MOST_CUT = 0.7
-_RIDGE = 0.3  # trims are as small as so many trials at zero would make them
+_LOST = 0.55  # a trial that keeps less of its command has lost its footing, and more stride would not help
+_RIDGE = 0.2  # a correction is as small as so many trials with no error would make it
+_OUTLIER = 0.1  # of the envelope: a larger error counts as one of this size
 _LINEAR = (
     {"forward": 0, "backward": 1},
     {"left": 2},
     {"turn": 3},
-)  # for each axis: the features that gains stand for
+)  # by axis: the features that gains stand for
 
 
 def way(command: Array) -> int:
@@ -27,51 +29,66 @@ def way(command: Array) -> int:
     return axis + int(axis > 0 or command[0] < 0)
 
 
-def with_true_envelope(
-    policy: Drivable, params: Array, episodes: Sequence[Episode], allowed_ratio: float
+def calibrated(
+    policy: Drivable,
+    params: Array,
+    corners: Sequence[Episode],
+    mixed: Sequence[Episode],
+    allowed_ratio: float,
 ) -> Array:
-    """From trials at the corners, on many robots. Each top speed is cut to what is reached, and until it is safe."""
-    names, changed, envelope = policy.parameters.names, params.copy(), policy.envelope(params)
-    for number, gain in enumerate(map(names.index, GAINS)):
-        own = [episode for episode in episodes if way(asked(episode)) == number]
-        done = [episode for episode in own if episode.ending is Ending.FINISHED]
+    """From trials of `params` on many robots. Without `mixed` commands, only the envelope is fitted."""
+    envelope, changed, cuts = policy.envelope(params), params.copy(), np.ones(4)
+    for number, gain in enumerate(map(policy.parameters.names.index, GAINS)):
+        own = [episode for episode in corners if way(asked(episode)) == number]
+        done = [e for e in own if e.ending is Ending.FINISHED and followed(e, envelope) > _LOST]
         if len(done) < 4:
-            changed[number] *= _MOST_CUT if len(own) > len(done) else 1.0
+            cuts[number] = _MOST_CUT if len(own) > len(done) else 1.0
             continue
-        ratios = np.array([episode.measures["stride_current_ratio"] for episode in done])
-        kept = np.array([followed(episode, envelope) for episode in done])
         # The feet go as before, and the gait claims only what comes of it.
-        changed[number] *= np.clip(kept.mean(), 0.2, 1.0)
-        changed[gain] *= params[number] / changed[number]
+        kept = min(float(np.mean([followed(episode, envelope) for episode in done])), 1.0)
+        changed[[number, gain]] *= kept, 1 / kept
+        ratios = np.array([episode.measures["stride_current_ratio"] for episode in done])
         # Most of the current bears the weight, so speed must fall by far more than the excess.
         cut = (allowed_ratio / (ratios.mean() + _SIGMAS * ratios.std(ddof=1))) ** 2.5
-        changed[number] *= np.clip(min(cut, (len(done) / len(own)) ** 3), _MOST_CUT, 1.0)
-    return np.clip(changed, policy.parameters.low, policy.parameters.high)
+        cuts[number] = np.clip(min(cut, (len(done) / len(own)) ** 3), _MOST_CUT, 1.0)
+    if mixed:
+        changed = _trimmed(policy, changed, [*corners, *mixed])
+    return np.clip(_slowed(policy, changed, cuts), policy.parameters.low, policy.parameters.high)
 
 
-def with_trims(policy: Drivable, params: Array, episodes: Sequence[Episode]) -> Array:
-    """From trials all over the envelope, regress the feet's speeds on the velocity that they gave."""
+def _trimmed(policy: Drivable, params: Array, episodes: Sequence[Episode]) -> Array:
+    """One Newton step. Errors are regressed on commands, since noise in the velocity would bias the reverse."""
     done = [episode for episode in episodes if episode.ending is Ending.FINISHED]
     if not done:
         return params
-    tried = policy.gait(np.array([episode.proposal.params for episode in done]))
-    feet = tried.speeds(tried.envelope.shares(np.array([asked(episode) for episode in done])), np.ones(1))
-    gait, got = (
-        policy.gait(np.tile(params, (len(done), 1))),
-        np.array([achieved(episode) for episode in done]),
-    )
-    shares = gait.envelope.shares(got, beyond=True)
-    errors, table, changed = feet - gait.speeds(shares, np.ones(1)), features(shares), params.copy()
-    index = policy.parameters.names.index
-    for axis, names, linear, error in zip(AXES, TRIMS, _LINEAR, errors.T, strict=True):
+    shares = policy.envelope(done[0].proposal.params).shares(np.array([asked(episode) for episode in done]))
+    envelope, gains = policy.envelope(params), policy.gait(np.tile(params, (len(done), 1))).gains
+    claimed, got = envelope.commands(shares), np.array([achieved(episode) for episode in done])
+    weights = _OUTLIER / np.maximum(abs(envelope.errors(claimed, got)).max(axis=1), _OUTLIER)
+    signs = np.where(claimed < 0, -1.0, 1.0)
+    short = (claimed - got) * signs * gains.commands(signs)
+    table, changed, index = features(shares), params.copy(), policy.parameters.names.index
+    for axis, names, linear, error in zip(AXES, TRIMS, _LINEAR, short.T, strict=True):
         if axis != "vy" or policy.steps_sideways:
             own = table[:, [FEATURES.index(name) for name in (*names, *linear)]]
-            step = np.linalg.solve(own.T @ own + _RIDGE * np.eye(own.shape[1]), own.T @ error)
-            step[len(names) :] /= params[list(linear.values())]
-            changed[
-                [
-                    *(index(f"trim_{axis}_{name}") for name in names),
-                    *(index(GAINS[n]) for n in linear.values()),
-                ]
-            ] += step
-    return np.clip(changed, policy.parameters.low, policy.parameters.high)
+            step = np.linalg.solve(
+                own.T * weights @ own + _RIDGE * np.eye(own.shape[1]), own.T * weights @ error
+            )
+            changed[[index(f"trim_{axis}_{name}") for name in names]] += step[: len(names)]
+            changed[[index(GAINS[n]) for n in linear.values()]] += (
+                step[len(names) :] / params[[*linear.values()]]
+            )
+    return changed
+
+
+def _slowed(policy: Drivable, params: Array, cuts: Array) -> Array:
+    """A smaller envelope. Trims go by shares of it, so they shrink for each command to keep its own."""
+    forward, backward, left, turn = cuts
+    scales = abs(features(np.array([(forward, left, turn), (-backward, left, turn)])))
+    scales = scales.sum(axis=0) / np.count_nonzero(scales, axis=0)
+    changed = params.copy()
+    changed[:4] *= cuts
+    for axis, names in zip(AXES, TRIMS, strict=True):
+        for name in names:
+            changed[policy.parameters.names.index(f"trim_{axis}_{name}")] *= scales[FEATURES.index(name)]
+    return changed

@@ -17,7 +17,7 @@ from pydantic import Field
 from robotrl.episode import Episode, Proposal, Scenario
 from robotrl.errors import InputError
 from robotrl.learn.base import MAX_BATCH, Problem, Searcher, Step
-from robotrl.learn.driving.calibration import way, with_trims, with_true_envelope
+from robotrl.learn.driving.calibration import calibrated, way
 from robotrl.learn.driving.objective import Objective, asked, followed
 from robotrl.options import Options
 from robotrl.policies.drivable.policy import Drivable
@@ -71,7 +71,7 @@ class DriveSearch(Searcher):
             raise InputError("this searcher is for the task `drive`", "search.method")
         self._policy, self._reach = problem.policy, problem.spec.model.reach_m
         self._objective = Objective(
-            problem.current_ratio, problem.least_reward, self._reach, problem.objective == "energy"
+            problem.one_robots_ratio, problem.least_reward, self._reach, problem.objective == "energy"
         )
         self._best, self._usual = self.parameters.start, self.parameters.start[:4] / CAUTION
         self._rounds = self._stages()
@@ -97,12 +97,12 @@ class DriveSearch(Searcher):
         crawl = int(_CRAWL * total) * walks
         yield from self._trot(total - crawl - 5 * fit - 4 * len(_STUCK) * bool(fit))
         for _ in range(2 * bool(fit)):
-            yield from self._trims(5 * fit // 3)
+            yield from self._calibration(5 * fit // 6, 5 * fit // 6)
         yield from self._crawl(crawl)
         if walks and fit and "position" in self._policy.needs:
             yield from self._stuck(fit // 2)
         while True:
-            yield from self._envelope(min(max(total - self._spent, 1), MAX_BATCH))
+            yield from self._calibration(min(max(total - self._spent, 1), MAX_BATCH), 0)
 
     def _trot(self, budget: int) -> Stage:
         def trials(params: Array, number: int) -> list[Scenario]:
@@ -151,16 +151,12 @@ class DriveSearch(Searcher):
             self._best, [["crawl_share", *self._shape("crawl")]], {"stuck_m": 0.0}, trials, worth, budget
         )
 
-    def _envelope(self, count: int) -> Stage:
-        episodes = yield self._level(self._corners(count))
-        self._best = with_true_envelope(self._policy, self._best, episodes, self.problem.current_ratio)
-
-    def _trims(self, count: int) -> Stage:
-        """Half of the trials are at the corners, and fit the envelope too."""
-        corners, policy = self._corners(count // 2), self._policy
-        episodes = yield self._level([*corners, *policy.envelope(self._best).drawn(count // 2, self._rng)])
-        fitted = with_true_envelope(policy, self._best, episodes[: len(corners)], self.problem.current_ratio)
-        self._best = with_trims(policy, fitted, episodes)
+    def _calibration(self, corners: int, mixed: int) -> Stage:
+        commands = [*self._corners(corners), *self._policy.envelope(self._best).drawn(mixed, self._rng)]
+        episodes = yield self._level(commands)
+        self._best = calibrated(
+            self._policy, self._best, episodes[:corners], episodes[corners:], self.problem.one_robots_ratio
+        )
 
     def _corners(self, count: int) -> list[Array]:
         """Each of the four speeds gets as many robots."""
@@ -238,7 +234,8 @@ class DriveSearch(Searcher):
         rates_hz = [
             value for name, value in self.parameters.named(params).items() if re.match(f"{gait}.*_hz", name)
         ]
-        return round(0.2 + 2.3 / min(rates_hz), 1)
+        cycles = 2.3 if len(self._policy.strides.arms) > 2 else 4.0  # a biped settles, or falls, slowly
+        return round(0.2 + cycles / min(rates_hz), 1)
 
     def _over_sills_s(self) -> float:
         return round(1 + 1.5 * PITCH_M / (0.5 * float(self._best[0])), 1)

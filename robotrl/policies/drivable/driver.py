@@ -168,9 +168,7 @@ class GaitDriver(Driver):
             self._crawl_span = np.where(stuck, np.where(left > -_CRAWLS, again, _CRAWLS), span)
             self._crawl_left = np.where(stuck, self._crawl_span, left)
         if len(read) == 1:  # only somebody who drives one robot looks at this
-            self.velocity[:, :2] = self._legs.velocity(
-                self._kinematics.posed(read).feet, abs(phases) > 0.3, cycles
-            )
+            self.velocity[:, :2] = self._legs.velocity(self._kinematics.posed(read).feet, phases, cycles)
 
     def _balance(
         self, feet: Array, tilts: Array, lifted: Array, gravity: Array, stepping: Array, cycles: Array

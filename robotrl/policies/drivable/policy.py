@@ -19,7 +19,7 @@ from robotrl.robot.steering import CommandEnvelope
 from robotrl.types import Array, Json
 
 _SIDEWAYS = 0.3  # of a sideways step, that the feet must be able to follow
-BIPED, _NARROW = 0.15, 0.5
+BIPED, _TALL, _NARROW = 0.15, 0.25, 0.5
 _LOST = {
     "gyro": "With no gyro it cannot hold its heading: trim it while you drive, and expect turns to be off by a tenth",
     "gravity": "With no tilt sensor it cannot lean into a slope, or steady itself",
@@ -57,9 +57,10 @@ class Drivable(Steerable):
         self.lost = [said for channel, said in _LOST.items() if channel not in self._senses]
         self.steps_sideways = bool(self.kinematics.freedom[1] > _SIDEWAYS)
         self.tall = options.stance == "tall" and self.strides.upright
-        narrow = self.tall or (self.strides.upright and not self.steps_sideways)
         # The share of a wide quadruped's bumps, slopes and pushes that it is trained to bear.
-        self.sturdiness = BIPED if len(self._legs) == 2 else _NARROW if narrow else 1.0
+        self.sturdiness = BIPED if len(self._legs) == 2 else _TALL if self.tall else 1.0
+        if self.strides.upright and not self.steps_sideways:
+            self.sturdiness = min(self.sturdiness, _NARROW)
         super().__init__(spec, options)
 
     def declare(self) -> Iterator[Parameter]:

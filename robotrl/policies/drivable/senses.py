@@ -83,8 +83,9 @@ class Legs:
         self._held_back += swinging * cycles / _SNAG * (along - self._held_back)
         return np.asarray(np.sort(self._held_back, axis=1)[:, -2:].mean(axis=1, keepdims=True))
 
-    def velocity(self, feet: Array, planted: np.ndarray, cycles: Array) -> Array:
+    def velocity(self, feet: Array, phases: Array, cycles: Array) -> Array:
         """Forward and leftward, if the planted feet do not slip."""
+        planted = abs((phases - cycles / self._follow) % 1.0 - 0.5) <= 0.25
         moved, self._feet = (self._feet - feet[..., :2]) * self._feet.any(), feet[..., :2]
         now = (moved * planted[..., None]).sum(axis=1) / np.maximum(planted.sum(axis=1, keepdims=True), 1)
         self._velocity += (
