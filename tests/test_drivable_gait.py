@@ -16,6 +16,7 @@ from robotrl.rollout.executors import Job, run_jobs
 from robotrl_sim.plant import Plant
 
 SMALL = {"search.population": 4, "search.verdict_trials": 2, "task.duration_s": 3, "policy.slowness": 1}
+SMALL |= {"policy.stance": "wide"}
 
 
 def told(made, commands, seconds=4.5, terrain=None, **changes):
@@ -133,3 +134,32 @@ def test_the_search_is_refused_on_a_port_and_the_gait_on_a_robot_with_no_legs():
         robotrl.train(virtual.config, port=virtual.port, yes=True)
     with pytest.raises(InputError, match="legs come in pairs"):
         robotrl.check("quadruped-drive", {"robot.model": "crawler"})
+
+
+def test_a_leg_that_takes_the_weight_pushes_further_by_what_its_servos_give():
+    """Standing, each of four legs bears a quarter, and the simulated servos give way by that much of `sag`."""
+    straight = dict.fromkeys(("trot_width_m", "trot_spread_m", "trot_shift_m"), 0.0)
+    made = simulated(
+        **{
+            "simulation.servo": {"coulomb_nm": 0, "gear_friction": 0, "backlash_rad": 0},
+            "simulation.floor_friction": 0.01,
+        }
+    )
+    (episode,), legs = told(made, [(0, 0, 0)], 3, **straight), made.policy.kinematics
+    goals, read = (
+        legs.angles(each[-50:].mean(axis=0)[None])
+        for each in (episode.trace.applied, episode.trace["position"])
+    )
+    expected = legs.sag(legs.posed(read)) / 4
+    assert abs(expected[..., 2]).min() > 0.015
+    assert (goals - read)[..., 2] == pytest.approx(expected[..., 2], rel=0.25)
+
+
+def test_weak_servos_get_an_endurance_and_a_tall_stance_gets_gentler_ground():
+    usual, weak, tall = (
+        robotrl.check("quadruped-drive", overrides)["config"]
+        for overrides in ({}, {"robot.servo": "mg996r", "policy.slowness": 2}, {"policy.stance": "tall"})
+    )
+    assert (usual["policy"]["stance"], usual["task"]["endurance_s"]) == ("wide", None)
+    assert weak["task"]["endurance_s"] == 330
+    assert [each["simulation"]["randomise"]["slope_deg"] for each in (usual, tall)] == [10, 2.5]

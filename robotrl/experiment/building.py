@@ -6,7 +6,7 @@ from typing import Any
 
 from robotrl.config.schema import Config, SearchSection
 from robotrl.errors import InputError
-from robotrl.experiment import drivable
+from robotrl.experiment import drivable, first_guess
 from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
 from robotrl.experiment.choices import read_choices, value_policy
 from robotrl.experiment.hardware import Hardware, sensed_channels
@@ -81,7 +81,7 @@ def build(
 
         if paced and not (on_port and task.steered) and config.policy.name != "onnx":
             if isinstance(usual := made({}), Drivable):
-                of_task, of_policy = drivable.paced(config, task, made, limits, notes)
+                of_task, of_policy = first_guess.paced(config, task, made, limits, notes)
             else:
                 of_task, of_policy = pace(
                     config, task, usual, lambda each: made({"slowness": each}), limits, notes

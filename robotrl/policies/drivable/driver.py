@@ -117,7 +117,7 @@ class GaitDriver(Driver):
         """A servo gives way under load, so a leg that takes over the weight is told to push that much further."""
         down = 1.001 - lifted
         taken = down / down.sum(axis=1, keepdims=True) - 1 / down.shape[1]
-        return (self._gait.reflexes.support_gain * taken)[..., None] * self._kinematics.sag(posed)
+        return np.asarray((self._gait.reflexes.support_gain * taken)[..., None] * self._kinematics.sag(posed))
 
     def _pass_between_gaits(self, cycles: Array) -> None:
         self._crawling = wanted = self.crawls[:, None] | (self._crawl_left > 0)
