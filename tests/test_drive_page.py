@@ -21,11 +21,13 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from drives import drivable_run
-from helpers import PROGRAM, cli
+from drives import drivable_run, virtual_quadruped
+from helpers import PROGRAM, Script, cli
 from robotrl.cli import driving
+from robotrl.experiment.driving import Drive
+from robotrl.experiment.target import ExecutionTarget
 from robotrl.store.drives import DriveFolder
-from robotrl.teleop.page import reachable_at
+from robotrl.teleop.page import Page, reachable_at
 from robotrl.teleop.seat import Message, Seat
 
 AHEAD = [0.08, 0, 0]
@@ -188,6 +190,18 @@ def test_a_browser_drives_by_keys_touch_and_gamepad_and_another_stops(run):
         assert served.process.wait(60) == 0
     assert not errors
     assert {urlsplit(url).netloc for url in requests} == {urlsplit(served.url).netloc}
+
+
+def test_if_the_server_dies_the_robot_sits_down(run):
+    ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+    ours.setblocking(False)
+    with virtual_quadruped() as robot, ours, theirs:
+        server = SimpleNamespace(poll=lambda: 1 if robot.robot.powered_s > 3 else None)
+        drive = Drive(run, {}, ExecutionTarget(Script(), 1, robot.port, True, robot.config), 0, None, False)
+        with pytest.raises(OSError, match="server has ended"):
+            drive.by(Page(ours, server, []))
+        assert not robot.robot.powered
+        assert robot.robot.sense()["position"] == pytest.approx(robot.robot.model.rest, abs=0.15)
 
 
 def test_a_port_in_use_is_named(run):

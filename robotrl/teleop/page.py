@@ -43,6 +43,7 @@ class Page(Pilot):
             while True:
                 self._orders = pickle.loads(self._link.recv(DATAGRAM))
         if self.server.poll() is not None and not self._orders.ended:
+            self._orders = Orders(ended=True)  # raising again would cut the parking short
             raise OSError("the page's server has ended, so nobody could stop the robot")
         return self._orders
 

@@ -41,8 +41,9 @@ _FILES = {
     "/view.js": (_STATIC / "view.js", "text/javascript"),
     "/three.js": (files("jupyter_threejs_sage") / "static/r130/three.min.js", "text/javascript"),
 }
+# In older versions of Safari, 'self' leaves out the page's own WebSocket.
+_POLICY = "default-src 'self'; connect-src 'self' ws://{}; img-src data:; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -103,7 +104,8 @@ class Server:
     async def _file(self, request: web.Request) -> web.Response:
         path, kind = _FILES[request.path]
         text = path.read_text("utf-8").replace("{{token}}", self._setup.token)
-        return web.Response(text=text, content_type=kind, headers=_HEADERS)
+        headers = _HEADERS | {"Content-Security-Policy": _POLICY.format(request.host)}
+        return web.Response(text=text, content_type=kind, headers=headers)
 
     async def _talk(self, request: web.Request) -> web.WebSocketResponse:
         if len(self._clients) >= MOST_CLIENTS:
