@@ -69,6 +69,13 @@ def test_the_limits_on_a_trials_time_and_travel_end_no_drive(run):
     assert driven.ending == "finished" and driven.track[-1][1] > 0.3
 
 
+def test_a_loop_that_runs_late_says_so_once(run, monkeypatch):
+    assert not follow(run, (0, *AHEAD), (3, *AHEAD)).events
+    true = DrivenSim._true
+    monkeypatch.setattr(DrivenSim, "_true", lambda sim, state, passed_s: true(sim, state, 2 * passed_s))
+    assert told(follow(run, (0, *AHEAD), (6, *AHEAD))).count("runs at 25 Hz and not 50") == 1
+
+
 def test_the_robot_is_nominal_unless_it_is_randomised_by_the_runs_own_spreads(run):
     def slope(**options):
         return abs(
@@ -314,7 +321,7 @@ def test_a_fault_releases_the_robot_and_is_recorded(run):
 def test_a_robot_with_no_imu_keeps_its_trim(run):
     with virtual_quadruped() as robot:
         config = yaml.safe_load(robot.config.read_text())
-        config["hardware"] |= {"sensors": [], "waive": ["tilt", "travel"], "reset": "auto"}
+        config["hardware"] |= {"sensors": [], "waive": ["tilt"], "reset": "auto"}
         robot.config.write_text(yaml.safe_dump(config))
         options = {"port": robot.port, "config": robot.config, "yes": True}
         follow(run, (0, 0, 0, 0), (0.1, 0, 0, 0), trim=1.5, **options)

@@ -43,6 +43,8 @@ def build(
     """A run passes its header, so that no URDF, demonstration or skill is read again."""
     kind, options = find_part("task", config.task, TASKS, Task, config.folder)
     notes: list[str] = []
+    if not scored:  # a drive, which has no limit on travel
+        config = config.updated("hardware", waive=(*config.hardware.waive, "travel"))
     if config.policy.name == "onnx":
         config = _unsearched(config, kind)
     if issubclass(kind, ExternalEnv):

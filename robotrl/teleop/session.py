@@ -7,6 +7,7 @@ A halt is latched: the robot moves again only once a live pilot says to go on, a
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ _LAST_STEP_S = 3.0
 _SHOW_S = 0.03
 _MOST_LAG_S = 0.1  # that a simulation catches up on
 _SLOWS_BELOW, _RECOVERS_ABOVE = 0.95, 0.99
+_LATE, _RATE_STEPS = 1.25, 100  # of the control period, as a mean over so many steps
 _HUGE = 1e9  # a command's shares must not overflow
 _POSE = {"location": 2, "height": 1, "tilt": 2, "heading": 1}
 
@@ -103,9 +105,9 @@ class Session:
         self._held = State(0.0, np.full(spec.layout.size, math.nan), spec.layout)
         self._goals, (self._asked, self._command) = spec.model.rest, np.zeros((2, 3))
         self._began_s = math.inf  # on the robot's clock
-        self._ahead_s = (
-            self._shown_s
-        ) = -math.inf  # the wall's clock less the robot's, and when the pilot last saw
+        self._ahead_s = -math.inf  # the wall's clock less the robot's
+        self._shown_s = -math.inf
+        self._periods_s, self._late = deque[float](maxlen=_RATE_STEPS), False
 
     def run(self) -> None:
         """Until the pilot ends it. The robot is released when this returns, however it does."""
@@ -228,6 +230,18 @@ class Session:
         if self._phase != "rising":
             self._phase = "standing" if driver.standing[0] else "walking"
         self._robot.step(goals[0])
+        self._watch_rate(self._robot.state.time_s - state.time_s)
+
+    def _watch_rate(self, passed_s: float) -> None:
+        """The limit on a trial's time catches a loop that runs late, and a drive has none."""
+        self._periods_s.append(passed_s)
+        period_s, mean_s = self._spec.period_s, sum(self._periods_s) / _RATE_STEPS
+        if not self._late and len(self._periods_s) == _RATE_STEPS and mean_s > _LATE * period_s:
+            self._late = True
+            self._recorder.note(
+                f"The control loop runs at {1 / mean_s:.0f} Hz and not {1 / period_s:g}, so the robot will not "
+                "walk as it learnt to. Close other programs, and check the link"
+            )
 
     def _halt(self, why: str) -> None:
         self.halted = self.halted if self._orders.ended else why  # a drive that is over is not undone
