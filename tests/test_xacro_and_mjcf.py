@@ -198,6 +198,15 @@ def test_an_mjcf_file_may_have_any_ending_and_still_finds_its_includes(name):
     assert (len(scene.joints), len(scene.feet)) == (8, 4)
 
 
+@pytest.mark.parametrize("form", [urdf, mjcf])
+def test_a_ruled_comment_may_come_before_the_declaration(form):
+    clean = form(bodies.dog(joints=2)).removeprefix('<?xml version="1.0"?>')
+    edited = '\n<!-- ---- A licence\n---- -->\n<?xml version="1.0"?>' + clean
+    assert bodies.load(edited) == bodies.load(clean)
+    with pytest.raises(InputError, match="line 4, column"):
+        bodies.load(edited.replace("?>", "?><", 1))
+
+
 def test_each_format_is_sent_to_its_own_key():
     write("dog.xml", mjcf(bodies.dog()))
     write("dog.urdf", DOG)

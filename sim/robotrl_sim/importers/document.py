@@ -1,6 +1,7 @@
 """A robot's file as XML, with errors that name the line."""
 
 import math
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -102,10 +103,16 @@ class Document:
         # Like an entity, a default would be written out anew for every element.
         parser.AttlistDeclHandler = lambda *_: refuse("<!ATTLIST> is not read; write its defaults out")
         try:
-            parser.Parse(data, True)
+            parser.Parse(well_formed(data), True)
         except (expat.ExpatError, LookupError, ValueError) as error:
             raise InputError(f"{self.path}: {error}. Mend the XML there, and save it as UTF-8") from None
         return builder.close()
+
+
+def well_formed(data: bytes) -> bytes:
+    """People rule comments with dashes, and put a licence before the declaration. Lines keep their numbers."""
+    data = re.sub(rb"(?s)<!--.*?(?:-->|$)", lambda comment: b"\n" * comment[0].count(b"\n"), data)
+    return re.sub(rb"\A(\xef\xbb\xbf|)(\s+)(<\?xml\s[^>]*>)", rb"\1\3\2", data)
 
 
 def _in_degrees(angle: float) -> bool:

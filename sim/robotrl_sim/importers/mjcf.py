@@ -1,7 +1,6 @@
 """Read an MJCF file into a Drawing. MuJoCo compiles it, so defaults, includes and frames mean what they do there."""
 
 import math
-import re
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from robotrl.files import read_limited
 from robotrl.robot.body import Hinge, Link, Shape
 from robotrl.robot.linkage import Linkage
 from robotrl.types import Array, mat3, vec3
-from robotrl_sim.importers.document import MAX_BYTES, MAX_ELEMENTS, Document
+from robotrl_sim.importers.document import MAX_BYTES, MAX_ELEMENTS, Document, well_formed
 from robotrl_sim.importers.drawing import (
     ENOUGH_SHAPES,
     LEFT_OUT,
@@ -45,7 +44,7 @@ def read_mjcf(path: Path) -> Drawing:
     _Survey(path)
     try:
         alias = f"{path}.xml"  # MuJoCo reads no other ending, not even .mjcf or .XML
-        spec = mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
+        spec = mujoco.MjSpec.from_file(alias, include={alias: well_formed(path.read_bytes())})
         drawing = Drawing(spec.modelname if spec.modelname != "MuJoCo Model" else path.stem)
         _strip(spec, path, drawing)
         with warnings.catch_warnings(action="ignore"):  # they are about simulating it there
@@ -77,8 +76,7 @@ class _Survey:
                 f"{path}: the includes come to over {_MAX_FILES} files or {MAX_BYTES / 1e6:g} MB; "
                 "does one include itself?"
             )
-        # MuJoCo's parser takes comments that XML does not allow.
-        return Document(path, re.sub(rb"(?s)<!--.*?(?:-->|$)", lambda m: b"\n" * m[0].count(b"\n"), data))
+        return Document(path, data)
 
     def _visit(self, document: Document, node: Element, copies: float) -> None:
         if node.tag in _NOT_READ:
