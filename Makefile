@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-firmware lint bench
+.PHONY: demo test test-firmware test-vendors lint bench
 
 demo: .venv/base
 	$(BIN)/robotrl train quadruped-drive --workers 2
@@ -12,8 +12,13 @@ test: .venv/dev
 
 test-firmware: .venv/dev
 	$(MAKE) -C drivers/firmware
+	$(MAKE) -C drivers/firmware I2C=1 BUILD=build/i2c
 	$(CC) -O2 -Wall -Wextra -Werror -isystem /usr/include/simavr -o drivers/firmware/build/uno tests/firmware/uno.c -lsimavr -lelf
 	$(BIN)/pytest tests/firmware/check_firmware.py
+
+# VENDORS=FOLDER: see the test.
+test-vendors: .venv/dev
+	$(BIN)/pytest tests/vendors/check_vendors.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

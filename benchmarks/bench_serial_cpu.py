@@ -46,7 +46,7 @@ def ours(port, config):
     backend = experiment.hardware.open(port, robotrl.Operator())
     try:
         pose = backend.arm(Caps(np.ones(12), 1.0))["position"].copy()
-        guardian = backend._gate.process.pid
+        guardian = backend._servos[0].gate.process.pid
         began = time.process_time() + cpu_s(guardian)
         states = [backend.step(pose) for _ in range(CYCLES)]
         used = time.process_time() + cpu_s(guardian) - began

@@ -14,13 +14,18 @@ CODEC = BridgeCodec()
 class Talk:
     def __init__(self, link, clock):
         self.link, self.clock, self.poller = link, clock, Poller(link, clock)
+        self.image = self.status().image  # a real one hears nothing until it has booted
 
     def arm(self, *channels):
-        rows = b"".join(bridge.CHANNEL.pack(*channel) for channel in channels)
-        self.link.write(CODEC.encode(0, bridge.ARM, rows.ljust(bridge.MAX_PAYLOAD, b"\0")))
+        rows = b"".join(self.image.channel.pack(*channel) for channel in channels)
+        self.link.write(
+            CODEC.encode(0, bridge.ARM, rows.ljust(self.image.channels * self.image.channel.size, b"\0"))
+        )
 
     def goals(self, *widths):
-        return CODEC.encode(0, bridge.GOALS, struct.pack(f"<{len(widths)}H", *widths).ljust(24, b"\0"))
+        return CODEC.encode(
+            0, bridge.GOALS, struct.pack(f"<{len(widths)}H", *widths).ljust(2 * self.image.channels, b"\0")
+        )
 
     def repeat(self, frame, seconds):
         for _ in range(round(seconds / 0.02)):

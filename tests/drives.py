@@ -19,12 +19,17 @@ MUJOCO = {"simulation.engine": "mujoco", "simulation.sensor_noise": 0.1}  # a qu
 _MADE = []
 
 
+def untrained_run(folder, overrides):
+    """A run with no trial yet, so its gait is the start."""
+    source = Source.open("quadruped-drive")
+    with create_run(folder, prepare(source, overrides).header(source.file, tuple(overrides), None)):
+        return folder
+
+
 def drivable_run(tmp_path_factory):
-    """A run with no trial yet, so its gait is the start. It is made only once."""
+    """An untrained run, which is made only once."""
     if not _MADE:
-        source, folder = Source.open("quadruped-drive"), tmp_path_factory.mktemp("drivable") / "run"
-        with create_run(folder, prepare(source, None).header(source.file, (), None)):
-            _MADE.append(folder)
+        _MADE.append(untrained_run(tmp_path_factory.mktemp("drivable") / "run", {}))
     return Path(shutil.copytree(_MADE[0], "run"))
 
 

@@ -162,6 +162,23 @@ class FakeBackend:
 
 
 BUSES = {"feetech": "sts3215", "dynamixel": "xl430", "bridge": "mg996r"}
+IN_TURN = {"dynamixel1": "ax12a", "scs": "scs0009", "hiwonder": "lx16a"}  # these servos are read one by one
+SECOND_PORT = {"port": "anywhere", "joints": ["*[we]"]}  # an elbow, or knees
+# Each other way to wire a robot, as overrides.
+WIRINGS = {bus: {"robot.servo": servo} for bus, servo in IN_TURN.items()} | {
+    "pca9685": {"robot.servo": "mg996r", "hardware.bus": "pca9685", "hardware.sensors": ["imu"]},
+    "maestro": {"robot.servo": "20 kg·cm, 0.16 s/60°, 6 V", "hardware.bus": "maestro"},
+    "opencat": {"robot.servo": "p1s", "hardware.bus": "opencat"},
+    "opencat-nyboard": {"robot.servo": "p1s", "hardware.bus": "opencat-nyboard"},
+    "two ports": {"robot.servo": "lx16a", "hardware.ports": [SECOND_PORT]},
+}
+EVERY_WIRING = {bus: {"robot.servo": servo} for bus, servo in BUSES.items()} | WIRINGS
+
+
+def for_a_quadruped(wiring):
+    """The shipped one is too heavy for the smallest servos, so they are made stronger."""
+    weak = (servo := wiring["robot.servo"]) in ("scs0009", "p1s", "mg996r")
+    return wiring | ({"robot.servo": {"name": servo, "stall_torque_nm": 1.8}} if weak else {})
 
 
 @contextmanager
@@ -171,8 +188,9 @@ def virtual(bus="feetech", *faults, config="crawler", quirks=(), **overrides):
         QUICK
         | {
             "robot.servo": BUSES.get(bus, bus),
-            "task.duration_s": 2 + (config in ("ball-in-cup", "quadruped-drive")),
+            "task.duration_s": 2 + (config == "ball-in-cup" or "drive" in config),
         }
+        | WIRINGS.get(bus, {})
         | overrides
     )
     with robotrl.emulate(

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from helpers import BUSES, Script, experiment, virtual
+from helpers import BUSES, WIRINGS, Script, experiment, virtual
 from robotrl.errors import RobotFault
 from robotrl.robot.backend import Caps
 from robotrl_sim.backend import SimBackend
@@ -14,7 +14,7 @@ from stands import ENGINES
 SIMULATED = [f"{config} {engine}" for config in ("quadruped-gait", "crawler") for engine in ENGINES]
 
 
-@pytest.fixture(params=[*SIMULATED, *BUSES, "xl330", "xm430"])
+@pytest.fixture(params=[*SIMULATED, *BUSES, *WIRINGS, "xl330", "xm430", "mx28", "ax18a", "sts3032"])
 def backend(request):
     """Direct simulation of each robot, and each driver on a virtual robot."""
     with ExitStack() as stack:

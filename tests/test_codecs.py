@@ -10,9 +10,14 @@ from hypothesis import strategies as st
 from robotrl_drivers.buses.bridge.codec import BridgeCodec
 from robotrl_drivers.buses.dynamixel.codec import DynamixelCodec, crc
 from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL
+from robotrl_drivers.buses.dynamixel1.registers import DYNAMIXEL1
 from robotrl_drivers.buses.feetech.codec import FeetechCodec
 from robotrl_drivers.buses.feetech.registers import FEETECH
 from robotrl_drivers.buses.framing import PING, Packet
+from robotrl_drivers.buses.hiwonder.registers import HIWONDER
+from robotrl_drivers.buses.maestro import codec as maestro
+from robotrl_drivers.buses.opencat import codec as opencat
+from robotrl_drivers.buses.scs.registers import SCS
 
 DXL, STS = DynamixelCodec(), FeetechCodec()
 CODECS = st.sampled_from([DXL, STS, BridgeCodec()])
@@ -84,6 +89,60 @@ def test_replies_mean_what_the_manuals_say(manual, protocol, name, start, error,
     assert {name: family[name].unpack(reply.data, start) for name in values} == values
 
 
+def test_protocol_1_and_scs_packets_are_as_the_e_manual_and_feetechs_sdk_have_them():
+    def moves(family, names, rows):
+        data = b"".join(
+            bytes([id]) + b"".join(map(lambda n, v: family[n].pack(v), names, row))
+            for id, row in rows.items()
+        )
+        return STS.sync_write(family["goal"].address, 2 * len(names), data)
+
+    ours = {
+        "FF FF 01 04 02 2B 01 CC": STS.read(1, DYNAMIXEL1["temperature"].address, 1),
+        "FF FF FE 0E 83 1E 04 00 10 00 50 01 01 20 02 60 03 67": moves(
+            DYNAMIXEL1, ("goal", "speed_cap"), {0: (0x010, 0x150), 1: (0x220, 0x360)}
+        ),
+        "FF FF FE 12 83 2A 06 01 02 00 00 00 03 E8 02 00 14 00 00 03 E8 4D": moves(
+            SCS, ("goal", "travel_time", "speed_cap"), {1: (512, 0, 1000), 2: (20, 0, 1000)}
+        ),
+        "FF FF FE 04 03 18 00 E2": DYNAMIXEL1.release_all,
+    }
+    assert list(map(bytes.fromhex, ours)) == list(ours.values())
+
+
+def test_hiwonders_packets_are_as_its_manuals_rules_give_them():
+    codec, goal, position = HIWONDER.codec, HIWONDER["goal"], HIWONDER["position"]
+    assert codec.write(1, goal.address, goal.pack(500 + (1000 << 16))).hex() == "5555010701f401e80316"
+    request = codec.read(1, position.address, 2)
+    assert request.hex() == "555501031cdf"
+    assert HIWONDER.release_all.hex() == "5555fe041f00de"
+    echo, *replies = codec.split(request + bytes.fromhex("555501051cec01f0 555501051cfbffe3"), 4)[0]
+    assert codec.reply(echo) is None
+    assert [position.unpack(codec.reply(each).data, position.address) for each in replies] == [492, -5]
+
+
+def test_a_maestros_commands_are_as_in_pololus_guide():
+    assert maestro.setting(maestro.TARGET, 2, 1500 * maestro.PER_US).hex() == "8402702e"
+    assert maestro.setting(maestro.SPEED, 5, 140).hex() == "87050c01"
+    orders, rest = maestro.split(bytes.fromhex("aa0c0400702e aa0d0400702e 9f02030000702e ff0580 8401"))
+    assert [(code, arguments.hex()) for code, arguments in orders] == [
+        (maestro.TARGET, "00702e"),
+        (maestro.TARGETS, "02030000702e"),
+        (maestro.MINI_SSC, "0580"),
+    ]
+    assert rest == b"\x84\1"
+
+
+def test_opencats_commands_and_angles_are_as_in_its_source():
+    assert opencat.move([8, 0, 9, 10, 11, 14, 15], [20, 40, 20, 50, 50, 60, 60]) == bytes.fromhex(
+        "49 08 14 00 28 09 14 0A 32 0B 32 0E 3C 0F 3C 7E"
+    )
+    # Sitting, as its two IMUs print it, with and without the accelerations.
+    for line in ("MCU:  -4.9   0.0   8.5 -170.5  -30.0    2.5", "ICM -170.5  -30.0    2.5"):
+        assert opencat.attitude([line, "g"], "B10_250712") == (170.5, -30.0, -2.5)
+    assert opencat.attitude([line], "B01_250712") == (-170.5, -30.0, -2.5)
+
+
 def test_signs_are_as_the_tables_say():
     assert crc(b"123456789") == 0xFEE8
     assert FEETECH["velocity"].pack(-50) == bytes([50, 0x80])
@@ -122,6 +181,18 @@ def test_no_flipped_bit_becomes_a_reading_and_the_next_frame_survives(codec, dat
         stream = bytes(damaged) + codec.encode(*second) + bytes(40)
         assert [p for p in codec.split(stream, 24)[0] if len(p.params) == 24] == [second]
     assert second in decode(codec, stream, draw.draw(st.lists(st.integers(0, 100))))
+
+
+@given(
+    st.lists(
+        st.builds(Packet, st.integers(0, 253), st.integers(0, 36), AWKWARD.map(lambda b: b[:4])), max_size=6
+    ),
+    st.binary(max_size=30),
+    st.lists(st.integers(0, 100)),
+)
+def test_hiwonders_frames_are_found_after_any_noise_however_they_are_split(packets, noise, cuts):
+    stream = noise + bytes(10) + b"".join(HIWONDER.codec.encode(*packet) for packet in packets)
+    assert decode(HIWONDER.codec, stream, cuts)[::-1][: len(packets)] == packets[::-1]
 
 
 @given(CODECS, st.binary(max_size=200) | AWKWARD, st.lists(st.integers(0, 200)))

@@ -197,7 +197,7 @@ def test_each_command_says_which_files_it_read():
     assert [read["calibration"] in operator.told[0] for operator in operators] == [False, True, True]
 
 
-SERVO = Found(FEETECH, 1, {"min_position": 0, "max_position": 4095, "offset": 0})
+SERVO = Found(FEETECH, 1, {"model": 777, "min_position": 0, "max_position": 4095, "offset": 0})
 
 
 def test_a_sweep_from_3800_to_300_spans_596_ticks():

@@ -94,7 +94,8 @@ def test_a_robot_that_is_not_as_described_is_named_before_any_torque(bus, faults
 
 @pytest.mark.parametrize("bus", SMART)
 def test_twelve_servos_at_57600_cannot_do_50_hz(bus):
-    assert "The baud rate, 57600" in never_powered(bus, config="quadruped-gait", **{"hardware.baud": 57600})
+    slow = {"hardware.baud": 57600, "robot.control_hz": 50}
+    assert "The baud rate, 57600" in never_powered(bus, config="quadruped-gait", **slow)
 
 
 @pytest.mark.parametrize(("volts", "words"), [(3.5, "USB power alone"), (12, "lower supply")])

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import Script, experiment, wait_for
+from helpers import WIRINGS, Script, experiment, wait_for
 from robotrl import RobotFault
 from robotrl.robot.backend import Caps
 from robotrl_drivers.port import SerialPort, lasting_name
@@ -24,9 +24,10 @@ OWNER = """
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 from robotrl_drivers.connection import Connection
-from robotrl_drivers.buses.feetech.registers import FEETECH
+from robotrl_drivers.buses.feetech.driver import FEETECH, FeetechServos
 connection = Connection(sys.argv[1])
-gate = connection.guard(connection.open(sys.argv[1], 1_000_000), FEETECH.release_all, "feetech", [1, 2])
+release = FeetechServos.blind_release([1, 2])
+gate = connection.guard(connection.open(sys.argv[1], 1_000_000), release, "feetech", [1, 2])
 gate.send(FEETECH.codec.write(1, 42, bytes([0, 8])))
 print(gate.process.pid, flush=True)
 time.sleep(60)
@@ -63,13 +64,13 @@ def cable_pulled(robot):
             backend.arm(Caps(np.ones(2), 1.0))
             robot.inject("unplug")
         assert robot.robot.powered
-        assert int(re.search(r"`kill (\d+)`", operator.told[-1])[1]) == backend._gate.process.pid
+        assert int(re.search(r"`kill (\d+)`", operator.told[-1])[1]) == backend._servos[0].gate.process.pid
         with pytest.raises(RobotFault, match="no confirmation"):
             backend.idle(0.02)
-        yield backend._gate.process
+        yield backend._servos[0].gate.process
     finally:
-        backend._gate.process.kill()
-        backend._gate.process.wait()
+        backend._servos[0].gate.process.kill()
+        backend._servos[0].gate.process.wait()
 
 
 @pytest.mark.parametrize("servo", ["sts3215", "xl430"])
@@ -81,6 +82,38 @@ def test_a_cable_that_returns_after_the_run_has_ended_brings_the_release(servo):
             time.sleep(0.4)
             assert robot.robot.powered
         assert guardian.wait(10) == 0
+        assert not robot.robot.powered
+
+
+# One that arms a config's robot and holds it.
+HOLDER = """
+import sys
+import numpy as np
+from robotrl.config.source import Source
+from robotrl.experiment.preparation import prepare
+from robotrl.operator import Operator
+from robotrl.robot.backend import Caps
+made = prepare(Source.open(sys.argv[1]), {"hardware.sensors": ["tape"], "hardware.waive": sys.argv[3:]}, True)
+backend = made.hardware.open(sys.argv[2], Operator())
+backend.arm(Caps(np.ones(2), 1.0))
+while True:
+    backend.step(made.model.rest)
+"""
+
+
+@pytest.mark.parametrize("wiring", WIRINGS)
+def test_torque_is_off_within_a_second_of_kill_9_on_every_bus(wiring):
+    with watched(WIRINGS[wiring], "robot.control_hz", 10) as robot:
+        waived = ["position", "speed", "load", "stall", "temperature", "voltage", "tilt", "travel"]
+        with subprocess.Popen([sys.executable, "-c", HOLDER, robot.config, robot.port, *waived]) as holder:
+            try:
+                wait_for(lambda: robot.robot.powered_s > 0.8 or holder.poll())
+                assert holder.poll() is None and robot.robot.powered
+                guardians = Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text().split()
+            finally:
+                holder.kill()
+        assert robot.seconds_until_released() < 1
+        wait_for(lambda: not any(running(int(pid)) for pid in guardians), 30)
         assert not robot.robot.powered
 
 

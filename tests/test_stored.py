@@ -42,6 +42,7 @@ def stored_robot(name, *faults):
     """A copy of the project, and a virtual robot with today's servos that its stored calibration fits."""
     shutil.copytree(STORED / "project", ".", dirs_exist_ok=True)
     with robotrl.emulate(f"{name}/virtual.yaml", faults=faults, folder="today", in_process=True) as robot:
+        robot.robot.board.channels.remove("gyro")  # the stored configs list a board that has none
         yield robot
 
 

@@ -1,10 +1,14 @@
-"""The vendors' own SDKs, unmodified, against `robotrl emulate`. Addresses are written out from the manuals."""
+"""The vendors' own SDKs (for Hiwonder, a user's), unmodified, against `robotrl emulate`.
+
+Addresses are written out from the manuals.
+"""
 
 import time
 
 import dynamixel_sdk
 import pytest
 import scservo_sdk
+from pylx16a.lx16a import LX16A
 
 from helpers import served, wait_for
 
@@ -74,6 +78,45 @@ def test_feetech_sdk_and_a_second_client():
         assert patiently(sdk.read1ByteTxRx, port, 1, 40)[0] == 0
         wait_for(drive(scservo_sdk, port, sdk, 42, 56, 2), 10)
         port.closePort()
+        time.sleep(0.3)  # a late reply would pass for the next one
         port = opened(scservo_sdk, robot.port)
         assert patiently(sdk.read1ByteTxRx, port, 1, 40)[0] == 1  # the goal alone switched it on
         port.closePort()
+
+
+@pytest.mark.parametrize(
+    ("sdk", "protocol", "servo", "number", "volts", "addresses"),
+    [
+        (dynamixel_sdk, 1.0, "ax12a", 12, 120, (24, 30, 36, 42)),
+        (dynamixel_sdk, 1.0, "mx28", 29, 120, (24, 30, 36, 42)),
+        (scservo_sdk, 1, "scs0009", 1284, 60, (40, 42, 56, 62)),  # its high bytes come first
+    ],
+)
+def test_servos_with_no_group_read(sdk, protocol, servo, number, volts, addresses):
+    torque_at, goal_at, position_at, volts_at = addresses
+    with served("crawler", "--set", f"robot.servo={servo}") as robot:
+        port, handler = opened(sdk, robot.port), sdk.PacketHandler(protocol)
+        assert patiently(handler.ping, port, 2)[0] == number
+        assert patiently(handler.read1ByteTxRx, port, 1, volts_at)[0] == pytest.approx(volts, abs=1)
+        goal = patiently(handler.read2ByteTxRx, port, 2, position_at)[0] + 60
+        patiently(handler.write2ByteTxRx, port, 2, goal_at, goal)
+        wait_for(lambda: abs(patiently(handler.read2ByteTxRx, port, 2, position_at)[0] - goal) < 15, 10)
+        assert [patiently(handler.read1ByteTxRx, port, id, torque_at)[0] for id in (1, 2)] == [0, 1]
+        port.closePort()
+
+
+def test_pylx16a():
+    with served("crawler", "--set", "robot.servo=lx16a") as robot:
+        LX16A.initialize(robot.port, 5)
+        servo = LX16A(2, disable_torque=True)  # which asks for every setting
+        assert (servo.get_vin(), servo.get_temp()) == (pytest.approx(7400, abs=100), 25)
+        assert (servo.get_angle_limits(), servo.get_temp_limit()) == ((0, 240), 85)
+        goal = round(servo.get_physical_angle()) + 20
+        servo.enable_torque()
+        servo.move(goal, 300)
+        wait_for(lambda: abs(servo.get_physical_angle() - goal) < 3, 10)
+        assert servo.get_last_instant_move_hw() == (pytest.approx(goal, abs=0.24), 300)
+        servo.disable_torque()
+        assert not servo.is_torque_enabled(poll_hardware=True)
+        LX16A._controller.close()
+        LX16A._controller = None

@@ -8,7 +8,7 @@ from helpers import virtual
 from robotrl_drivers.buses.bridge.codec import BAUD
 
 
-@pytest.fixture
-def talk():
-    with virtual("bridge") as robot:
+@pytest.fixture(params=["bridge", "pca9685"])
+def talk(request):
+    with virtual(request.param) as robot:
         yield Talk(robot.port.open(robot.port.port, BAUD), robot.port.clock)

@@ -10,7 +10,11 @@ import robotrl
 
 @contextmanager
 def watched(servo, *setting, config="crawler", folder="watched"):
-    overrides = {"task.duration_s": 2, "robot.servo": servo} | dict([setting] if setting else [])
+    """In place of a servo's name, it takes overrides."""
+    overrides = {} if "drive" in config else {"task.duration_s": 2}
+    overrides |= ({"robot.servo": servo} if isinstance(servo, str) else servo) | dict(
+        [setting] if setting else []
+    )
     ending, end = os.pipe()
     with robotrl.emulate(config, overrides=overrides, folder=folder) as robot:
 

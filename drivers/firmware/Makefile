@@ -4,9 +4,11 @@ PORT ?= /dev/ttyACM0
 UPLOAD_BAUD ?= 115200
 # The full path of a gait.h from `robotrl export`, for the bridge to play with no computer.
 GAIT ?=
+# 1 for PCA9685 boards and an MPU-6050, in place of channels 10 to 12.
+I2C ?=
 BUILD ?= build
 
-CFLAGS := -mmcu=atmega328p -DF_CPU=16000000UL -std=gnu11 -Os -Wall -Wextra -Werror
+CFLAGS := -mmcu=atmega328p -DF_CPU=16000000UL -std=gnu11 -Os -Wall -Wextra -Werror $(if $(filter 1,$(I2C)),-DI2C)
 
 # It always builds afresh, so that no image holds another robot's gait.
 .PHONY: image flash

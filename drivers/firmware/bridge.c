@@ -5,13 +5,20 @@
 #include <avr/wdt.h>
 #include <string.h>
 
+#include "boards.h"
+#include "imu.h"
 #include "inputs.h"
 #include "link.h"
 #include "player.h"
 #include "pulses.h"
 
-enum { VERSION = 1, TIMEOUT_FRAMES = 25, LED = 5 };
-enum { BOOTED, ARMED, RELEASED, TIMED_OUT, BUTTON, REFUSED };
+#ifdef I2C
+enum { VERSION = 2 };
+#else
+enum { VERSION = 1 };
+#endif
+enum { TIMEOUT_FRAMES = 25, LED = 5 };
+enum { BOOTED, ARMED, RELEASED, TIMED_OUT, BUTTON, REFUSED, LOST_BOARD };
 
 static Channel channels[CHANNELS];
 static uint16_t goals[CHANNELS];
@@ -33,6 +40,12 @@ static void arm(const void *limits) {
             disarm(REFUSED);
             return;
         }
+#ifdef I2C
+        if (c->most && n >= PINS && !(boards_found >> n / BOARD_CHANNELS & 1)) {
+            disarm(LOST_BOARD);
+            return;
+        }
+#endif
         goals[n] = c->width;
     }
     power = ARMED;
@@ -50,7 +63,15 @@ static void report(uint8_t number) {
         uint8_t version, power;
         int32_t encoder;
         uint16_t analogue[ANALOGUE_PINS];
-    } status = {VERSION, power, inputs_encoder(), {0}};
+#ifdef I2C
+        uint8_t devices;
+        ImuTotals imu;
+#endif
+    } status = {.version = VERSION, .power = power, .encoder = inputs_encoder()};
+#ifdef I2C
+    status.devices = boards_found | imu_found << BOARDS;
+    status.imu = imu_totals;
+#endif
     memcpy(status.analogue, inputs_analogue, sizeof status.analogue);
     link_send(number, STATUS, &status, sizeof status);
 }
@@ -95,10 +116,26 @@ static void play(void) {
 #endif
 }
 
+// The boards get the widths that the pins got in this frame. The IMU is read in every slot.
+static void serve_i2c(uint8_t new_frame) {
+#ifdef I2C
+    static uint8_t slot_seen;
+    if (new_frame && power == ARMED && !boards_pulse(channels)) disarm(LOST_BOARD);
+    if (new_frame && power != ARMED) boards_rest();
+    uint8_t slots = pulses_slot - slot_seen;
+    slot_seen += slots;
+    if (slots) imu_service(slots);
+#endif
+    (void)new_frame;
+}
+
 int main(void) {
     MCUSR = 0;
     wdt_enable(WDTO_120MS);  // if this loop ever hangs, the reset ends the pulses
     DDRB |= _BV(LED);
+#ifdef I2C
+    boards_start();  // first, since they may have pulsed on through a reset
+#endif
     inputs_start();
     link_start();
     pulses_start();
@@ -109,10 +146,12 @@ int main(void) {
         if (inputs_button()) disarm(BUTTON);
         const Frame *frame = link_service(pulses_slot);
         if (frame) obey(frame);
-        if (frame_seen != pulses_frame) {
+        uint8_t new_frame = frame_seen != pulses_frame;
+        if (new_frame) {
             frame_seen = pulses_frame;
             play();
             if (power == ARMED) slew();
         }
+        serve_i2c(new_frame);
     }
 }

@@ -9,7 +9,7 @@ enum { FIRST = 0xA5, SECOND = 0x5A, OVERHEAD = 7, ABANDON_SLOTS = 4 };
 
 static volatile uint8_t ring[256], ring_in;
 static uint8_t ring_out, heard_at;
-static uint8_t outgoing[32], out_size, out_at;
+static uint8_t outgoing[64], out_size, out_at;
 
 ISR(USART_RX_vect) { ring[ring_in++] = UDR0; }
 
@@ -28,10 +28,14 @@ static uint16_t crc(const uint8_t *bytes, uint8_t count) {
 
 static uint8_t peek(uint8_t offset) { return ring[(uint8_t)(ring_out + offset)]; }
 
+void link_pump(void) {
+    if (out_at < out_size && (UCSR0A & _BV(UDRE0))) UDR0 = outgoing[out_at++];
+}
+
 const Frame *link_service(uint8_t now) {
     static Frame frame;
     static uint8_t seen;
-    if (out_at < out_size && (UCSR0A & _BV(UDRE0))) UDR0 = outgoing[out_at++];
+    link_pump();
 
     uint8_t end = ring_in, waiting = end - ring_out;
     if (end != seen) {

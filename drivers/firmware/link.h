@@ -3,8 +3,10 @@
 #pragma once
 #include <stdint.h>
 
+#include "pulses.h"
+
 enum { POLL = 1, ARM, GOALS, RELEASE, STATUS = 0x81 };
-enum { MAX_PAYLOAD = 96 };
+enum { MAX_PAYLOAD = CHANNELS * sizeof(Channel) };
 
 typedef struct {
     uint8_t length, number, kind;
@@ -12,6 +14,9 @@ typedef struct {
 } Frame;
 
 void link_start(void);
+
+// Sends the next byte, if there is room. For those who wait.
+void link_pump(void);
 
 // Moves bytes both ways without waiting. Returns a frame whose CRC is right, or null.
 // `now` counts pulse slots; a frame with a long pause in it is dropped.

@@ -7,6 +7,9 @@
 #include "gait.h"
 
 _Static_assert(GAIT_FORMAT == 1, "this gait.h is from a newer robotrl; update the firmware");
+#ifdef GAIT_CHANNELS
+_Static_assert(GAIT_CHANNELS <= CHANNELS, "this gait.h has channels over 12; add I2C=1");
+#endif
 
 enum { SECOND = 50 };
 
@@ -31,7 +34,8 @@ void player_limits(Channel channels[CHANNELS]) {
     memset(channels, 0, CHANNELS * sizeof *channels);
     for (uint8_t n = 0; n < GAIT_JOINTS; n++) {
         const uint16_t *joint = gait_joints[n];
-        channels[joint[0] - 1] = (Channel){joint[1], joint[2], pgm_read_word(&gait_pulses[0][n]), joint[3]};
+        Stride stride = joint[3] < (Stride)~0U ? joint[3] : (Stride)~0U;
+        channels[joint[0] - 1] = (Channel){joint[1], joint[2], pgm_read_word(&gait_pulses[0][n]), stride};
     }
 }
 

@@ -23,11 +23,11 @@ typedef struct {
 } Edge;
 
 // Writing a one to a PIN register toggles that output, so both edges take the same time.
-static const Pin pins[CHANNELS] = {
+static const Pin pins[2 * SLOTS_PER_FRAME] = {
     {&PIND, _BV(4)}, {&PIND, _BV(5)}, {&PIND, _BV(6)}, {&PIND, _BV(7)}, {&PINB, _BV(0)}, {&PINB, _BV(1)},
     {&PINB, _BV(2)}, {&PINB, _BV(3)}, {&PINB, _BV(4)}, {&PINC, _BV(3)}, {&PINC, _BV(4)}, {&PINC, _BV(5)},
 };
-static volatile uint16_t widths[CHANNELS];
+static volatile uint16_t widths[2 * SLOTS_PER_FRAME];
 static Edge edges[4] = {[3] = {{&PIND, 0}, SLOT_TICKS}};
 volatile uint8_t pulses_slot, pulses_frame;
 
@@ -66,7 +66,7 @@ ISR(TIMER1_COMPA_vect) {
 void pulses_start(void) {
     DDRD |= 0xF0;
     DDRB |= 0x1F;
-    DDRC |= 0x38;
+    if (PINS > 9) DDRC |= 0x38;
     TCCR1A = 0;
     TCCR1B = _BV(CS11);
     OCR1A = TCNT1 + 1000;
@@ -74,5 +74,6 @@ void pulses_start(void) {
 }
 
 void pulses_set(uint8_t channel, uint16_t width_us) {
+    if (channel >= PINS) return;
     ATOMIC_BLOCK(ATOMIC_RESTORESTATE) { widths[channel] = 2 * width_us; }
 }

@@ -24,7 +24,7 @@ _POSE_SLACK_RAD = 0.05
 
 
 class JointCalibration(Options):
-    """count = zero + direction · counts_per_rad · angle. A count is an encoder tick, or a µs of pulse."""
+    """count = zero + direction · counts_per_rad · angle. A count is a tick, a µs of pulse, or OpenCat's degree."""
 
     id: int
     zero: float
@@ -68,6 +68,7 @@ class Scale:
     """A calibration as arrays, in the order of the model's joints."""
 
     def __init__(self, calibration: Calibration, model: RobotModel) -> None:
+        self.calibration = calibration
         self.joints = joints = [calibration.joints[name] for name in model.names]
         self.ids = [joint.id for joint in joints]
         self.zero = np.array([joint.zero for joint in joints])

@@ -34,6 +34,11 @@ def usb_ports() -> list[str]:
     return sorted(port.device for port in comports() if port.vid is not None)
 
 
+def usb_vendor(name: str) -> int | None:
+    device = Path(name).resolve()
+    return next((port.vid for port in comports() if Path(port.device).resolve() == device), None)
+
+
 def require_port(name: str) -> None:
     if not Path(name).exists():
         present = ", ".join(usb_ports()) or "none"

@@ -23,14 +23,14 @@ from robotrl.types import Json
 _TERMINAL = Operator()
 
 
-def scan(port: Port | None = None) -> Json:
-    """Find servos without writing to any. Returns `servos`, `links` and `diagnoses`."""
-    return scan_ports(port)
+def scan(port: Port | None = None, *, bus: str | None = None) -> Json:
+    """Find servos and boards without moving any. Returns `servos`, `links` and `diagnoses`."""
+    return scan_ports(port, bus)
 
 
-def stop(port: Port) -> Json:
+def stop(port: Port, *, bus: str | None = None) -> Json:
     """Release every servo now. A run that has the port ends, and can be resumed."""
-    return stop_port(port)
+    return stop_port(port, bus)
 
 
 def setup(
@@ -48,16 +48,20 @@ def setup(
 
 def calibrate(
     config: str | Path,
-    port: Port,
+    port: Port | None = None,
     *,
+    lerobot: str | Path | None = None,
     joints: Collection[str] = (),
     yes: bool = False,
     overrides: Overrides = None,
     operator: Operator = _TERMINAL,
 ) -> Json:
-    """Guide the operator through each joint's zero, direction and range, and write the calibration file."""
+    """Guide the operator through each joint's zero, direction and range, and write the calibration file.
+
+    Given `lerobot`, a calibration file of LeRobot's, it converts that and needs no port.
+    """
     with commissioning(config, overrides, port, joints) as robot:
-        return robot.calibrate(Consent(operator, yes))
+        return robot.calibrate(Consent(operator, yes), Path(lerobot) if lerobot else None)
 
 
 def teach(

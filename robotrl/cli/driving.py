@@ -84,8 +84,9 @@ def _give(output: Output, driven: "Driven") -> None:
     figures = [
         f"{driven.ending} after {driven.seconds:.1f} s",
         *[f"{driven.distance_m} m"] * (driven.distance_m is not None),
-        *([f"at {driven.current_ratio:.2f} of the continuous current"] if driven.current_ratio else []),
     ]
+    if ratio := driven.current_ratio:
+        figures.append(f"at {ratio:.2f} of the continuous current{' (an estimate)' * driven.estimated}")
     output.give(
         data | {"events": [event.model_dump() for event in driven.events]},
         ", ".join(figures) + f": {driven.detail}" * bool(driven.detail),

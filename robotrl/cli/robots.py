@@ -14,22 +14,31 @@ from robotrl.cli.arguments import AsJson, Config, Port, Settings, Yes, overrides
 from robotrl.cli.output import command
 
 Joints = Annotated[list[str] | None, Option("--joint", help="Only this joint. May be repeated.")]
+Bus = Annotated[
+    str | None, Option(help="What is on the port, such as maestro or opencat. Default: find out.")
+]
+_READINGS = {"voltage_v": "V", "temperature_c": "°C", "position_ticks": "ticks"}
+_LINK = ("port", "protocol", "baud", "cycle_s", "max_hz")
 
 
 def scan(
     port: Annotated[str | None, Option(help="Default: every USB serial port.")] = None,
+    bus: Bus = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find servos at every baud rate, and say what is amiss. It only reads."""
+    """Find servos and boards, and say what is amiss. It moves nothing."""
     with command(as_json) as output:
-        found = robotrl.scan(port)
+        found = robotrl.scan(port, bus=bus)
         links = [
             f"{link['port']}: {link['protocol']} at {link['baud']} baud, up to {link['max_hz']} Hz"
+            + "".join(f"; {key} {value}" for key, value in link.items() if key not in _LINK)
             for link in found["links"]
         ]
         servos = [
-            f"  ID {s['id']:<4}{s['model']:<10}{s['voltage_v']} V  {s['temperature_c']} °C  "
-            f"{s['position_ticks']} ticks  {', '.join(s['faults'])}".rstrip()
+            f"  ID {s['id']:<4}{s['model']:<9} "
+            + "  ".join(
+                [f"{s[key]} {unit}" for key, unit in _READINGS.items() if s[key] is not None] + s["faults"]
+            )
             for s in found["servos"]
         ]
         output.give(found, *links, *servos, *found["diagnoses"])
@@ -52,7 +61,10 @@ def setup(
 
 def calibrate(
     config: Config,
-    port: Port,
+    port: Annotated[str | None, Option(help="The robot's serial port, such as /dev/ttyUSB0.")] = None,
+    lerobot: Annotated[
+        Path | None, Option(metavar="FILE", help="Import LeRobot's calibration instead.")
+    ] = None,
     joints: Joints = None,
     yes: Yes = False,
     settings: Settings = None,
@@ -60,7 +72,9 @@ def calibrate(
 ) -> None:
     """Find each joint's zero, direction and range, step by step."""
     with command(as_json) as output:
-        done = robotrl.calibrate(config, port, joints=joints or (), yes=yes, overrides=overrides(settings))
+        done = robotrl.calibrate(
+            config, port, lerobot=lerobot, joints=joints or (), yes=yes, overrides=overrides(settings)
+        )
         lines = [
             f"  {name}: " + " to ".join(f"{math.degrees(end):.0f}°" for end in joint["range_rad"] or ())
             for name, joint in done["joints"].items()
@@ -92,10 +106,10 @@ def markers(
         output.give({"file": str(robotrl.markers(file, side_m))}, f"Wrote {file}. Print it at 100 %.")
 
 
-def stop(port: Port, as_json: AsJson = False) -> None:
+def stop(port: Port, bus: Bus = None, as_json: AsJson = False) -> None:
     """Release every servo now, even during a run."""
     with command(as_json) as output:
-        done = robotrl.stop(port)
+        done = robotrl.stop(port, bus=bus)
         unread = "The run that has the port sent the release. If a servo still holds, switch its power off."
         output.give(done, "Released, and read back." if done["released"] else unread)
 

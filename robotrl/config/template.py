@@ -11,6 +11,7 @@ from robotrl.robot.spec import RobotModel
 
 _WALK_SENSORS = """\
     - name: tape  # you type the distance after each trial
+    # - imu  # an MPU-6050 on the bridge, or a Petoi BiBoard's own
     # - {name: lines, port: /dev/ttyACM0, fields: [roll_deg, pitch_deg]}
     # A drivable gait also wants the IMU's gyro_x_deg_s, gyro_y_deg_s and gyro_z_deg_s among the fields.
     # - {name: markers, floor_m: [1.5, 0.8]}
@@ -59,11 +60,12 @@ def hardware_section(model: RobotModel | None, file: Path) -> str:
     bolted = model is not None and model.mount_m is not None
     blind = ["position, speed, load, stall, temperature, voltage"] * hobby + ["tilt, travel"] * (not bolted)
     return (
-        "\n# The real robot. Simulation ignores this section.\n"
+        "\n# The real robot. Simulation trains for this bus's rate and these sensors.\n"
         "hardware:\n"
-        f"  ids:  # each joint's {'channel on the bridge' if hobby else 'servo ID'}\n{ids}"
-        + "  baud: 1000000\n"
-        * (not hobby)
+        + "  # bus: pca9685  # or, with no `ids`: maestro, opencat, opencat-nyboard. Set it before training\n"
+        * hobby
+        + f"  ids:  # each joint's {'channel on the bridge' if hobby else 'servo ID'}\n{ids}"
+        + "  baud: 1000000\n" * (not hobby)
         + f"  calibration: {flow(f'{file.stem}.calibration.json')}  # one file for each physical robot\n"
         f"  sensors:\n{_BALL_SENSORS if model and model.toy else _WALK_SENSORS * (not bolted)}"
         "  reset: operator  # or auto, to go on between trials without waiting for Enter\n"

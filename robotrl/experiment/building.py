@@ -11,13 +11,15 @@ from robotrl.experiment.base import Experiment, ExternalExperiment, require_sens
 from robotrl.experiment.choices import read_choices, value_policy
 from robotrl.experiment.hardware import Hardware, sensed_channels
 from robotrl.experiment.pacing import pace
+from robotrl.experiment.planning import as_sensed, planned, unreported
 from robotrl.experiment.registry import POLICIES, TASKS, find_part
 from robotrl.experiment.robot_experiment import RobotExperiment, steered
 from robotrl.policies.base import Policy
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.onnx_policy import Onnx, stored_network
+from robotrl.policies.steerable import Steerable
 from robotrl.policies.values.policy import Values
-from robotrl.robot.sections import Spreads
+from robotrl.robot.sections import HardwareSection, Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits, derive_limits, relevant
 from robotrl.safety.merging import as_section, no_faster_than
@@ -64,7 +66,7 @@ def build(
             ran_on=f"simulation ({config.task.name})",
             notes=tuple(notes),
         )
-    spec, limits, hardware = _robot(config, stored, on_port, notes)
+    config, spec, limits, hardware = _robot(config, stored, on_port, notes)
     task = kind(steered(spec, kind), options)
     if scored:
         require_sensors(task.needs, task, on_port, "task.name")
@@ -94,7 +96,7 @@ def build(
     if task.steered and not (stored or on_port):
         config = drivable.with_surroundings(config, spec.model, policy)
     _refuse_mismatch(task, policy, limits)
-    notes += getattr(policy, "lost", ())
+    notes += [*getattr(policy, "lost", ()), *unreported(policy.needs, config, spec.model)]
     twin_limits, supply_v = as_section(limits, spec.model), None
     if not on_port:
         physics_step_s(spec.model, config.simulation, spec.period_s)
@@ -142,20 +144,22 @@ def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
 
 def _robot(
     config: Config, stored: Header | None, on_port: bool, notes: list[str]
-) -> tuple[RobotSpec, Limits, Hardware | None]:
+) -> tuple[Config, RobotSpec, Limits, Hardware | None]:
     model = stored.model if stored else load_model(config.robot, notes)
     # A stored model gives the policy, the task and the simulator their meaning. The real servos are
     # as the catalogue knows them now.
     actual = corrected(model, config.robot) if stored and on_port else model
+    config = planned(config, actual, not stored, on_port, notes)
     settings = config.limits.resolved(actual, notes)
     if not on_port:
         spec = RobotSpec(model, 1 / config.robot.control_hz, full_layout(model))
-        return spec, derive_limits(settings, spec), None
+        return config, spec, derive_limits(settings, spec), None
     hardware = Hardware(config, actual)
     limits = derive_limits(settings, hardware.spec, config.hardware.waive, hardware.scale.ranges)
+    limits = replace(limits, turn_s=hardware.turn_s)
     if unwatched := [name for name in relevant(model) if name not in limits.watched]:
         notes.append(f"no sensor enforces these waived limits: {', '.join(unwatched)}")
-    return replace(hardware.spec, model=model), no_faster_than(limits, model), hardware
+    return config, replace(hardware.spec, model=model), no_faster_than(limits, model), hardware
 
 
 def _policy(
@@ -185,6 +189,10 @@ def _policy(
     kind, options = find_part("policy", config.policy, POLICIES, Policy, config.folder)
     if command not in kind.commands:
         raise InputError(f"this policy cannot give the {command} commands needed", "policy.name")
+    if issubclass(kind, Steerable):
+        # A sensor that was added after training is one that its gains were never tried with.
+        trained = stored and HardwareSection.model_validate(stored.config["hardware"])
+        offered = as_sensed(offered, config.model_copy(update={"hardware": trained or config.hardware}))
     files = stored.policy_files if stored else files
     policy: Policy
     if issubclass(kind, Values):

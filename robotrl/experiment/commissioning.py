@@ -26,17 +26,21 @@ from robotrl.safety.robot import SafeRobot
 from robotrl.store.summary import describe_files
 from robotrl.types import Array, Json
 from robotrl_drivers.backend import SerialBackend
+from robotrl_drivers.buses.base import BUSY_SHARE
+from robotrl_drivers.buses.board import Board
 from robotrl_drivers.buses.chain.bus import Bus
 from robotrl_drivers.buses.chain.driver import Chain
-from robotrl_drivers.buses.chain.registers import Family
 from robotrl_drivers.calibration import Calibration, JointCalibration, Keep, Scale, read_calibration
-from robotrl_drivers.commissioning import scan, stop
+from robotrl_drivers.commissioning import lerobot, scan, stop
 from robotrl_drivers.commissioning.calibrate import calibrate_by_hand
+from robotrl_drivers.commissioning.discovery import suspects
 from robotrl_drivers.commissioning.jog import calibrate_by_jogging, uncalibrated
 from robotrl_drivers.commissioning.poses import reference_pose
 from robotrl_drivers.commissioning.setup import Setup
+from robotrl_drivers.connection import Connection
 from robotrl_drivers.port import ANY_BAUD, usb_ports
 from robotrl_drivers.sensors.markers import marker_sheets
+from robotrl_drivers.wiring import Line
 from robotrl_sim.models import load_model
 
 _JOG_RAD_S = 1.0
@@ -44,15 +48,18 @@ _MOVED_RAD = 0.02
 _MARGIN_S = 0.15
 
 
-def scan_ports(port: Port | None) -> Json:
+def scan_ports(port: Port | None, bus: str | None) -> Json:
     """One port, or every USB serial port."""
     found = scan.Scan()
+    if bus and not port:
+        raise InputError("--bus says what is on one port; give --port too")
     ports = [port] if port else usb_ports()
     for each in ports:
         try:
             connection = connect(each)
+            drivers = suspects(connection.port, connection.vendor(connection.port), bus)
             with closing(connection.open(connection.port, ANY_BAUD)) as link:
-                scan.scan(link, connection.clock, found)
+                scan.scan(link, connection.clock, drivers, found)
         except (InputError, RobotFault) as error:
             if port:
                 raise
@@ -64,8 +71,8 @@ def scan_ports(port: Port | None) -> Json:
     return asdict(found)
 
 
-def stop_port(port: Port) -> Json:
-    return stop.stop(connect(port))
+def stop_port(port: Port, bus: str | None) -> Json:
+    return stop.stop(connect(port), bus)
 
 
 def write_markers(path: Path, side_m: float) -> None:
@@ -74,7 +81,7 @@ def write_markers(path: Path, side_m: float) -> None:
 
 @contextmanager
 def commissioning(
-    config: str | Path, overrides: Overrides, port: Port, joints: Collection[str]
+    config: str | Path, overrides: Overrides, port: Port | None, joints: Collection[str]
 ) -> Iterator["Commissioning"]:
     """Errors that name a key get the config's file and line."""
     source = Source.open(config, overrides)
@@ -98,16 +105,27 @@ def _set_aside(path: Path) -> Path:
 
 
 class Commissioning:
-    def __init__(self, config: Config, file: Path, port: Port, joints: Collection[str]) -> None:
+    def __init__(self, config: Config, file: Path, port: Port | None, joints: Collection[str]) -> None:
         """It works on the named joints, or on all if none is named."""
         model = load_model(config.robot, [])
-        self._config, self._file, self.model, self._connection = config, file, model, connect(port)
-        driver, self._baud, self._ids = wiring(config.hardware, model)
-        self._family = driver.FAMILY if issubclass(driver, Chain) else None
+        self._config, self._file, self.model = config, file, model
+        self._port, self._lines = port and connect(port), wiring(config.hardware, model).lines
         for name in joints:
             if name not in model.names:
                 raise InputError(f"--joint {name}: no such joint; {suggest(name, model.names)}")
         self._names = [name for name in model.names if name in joints or not joints]
+
+    @property
+    def _connection(self) -> Connection:
+        if not self._port:
+            raise InputError("give --port, or --lerobot to import a calibration")
+        return connect(self._port)
+
+    def _chosen(self) -> Iterator[tuple[Line, list[str]]]:
+        """Each port that has joints to be done, with those."""
+        for line in self._lines:
+            if names := [name for name in line.model.names if name in self._names]:
+                yield line, names
 
     def announce(self, operator: Operator, calibrated: bool = True) -> Json:
         read = files_read(self._file, self._config.hardware.calibration if calibrated else None)
@@ -116,30 +134,50 @@ class Commissioning:
 
     def setup(self, operator: Operator) -> list[Json]:
         self.announce(operator, calibrated=False)
-        if not self._family:
-            operator.say(
-                "Hobby servos store no settings: plug each into its channel, and run `robotrl calibrate`."
-            )
-            return []
-        with self._bus(self._family) as bus:
-            return Setup(bus, self.model, operator).run({name: self._ids[name] for name in self._names})
+        done = []
+        for line, names in self._chosen():
+            if len(self._lines) > 1:
+                operator.say(f"On {line.port or self._connection.port}:")
+            ids = {name: id for name, id in zip(line.model.names, line.ids, strict=True) if name in names}
+            if issubclass(line.driver, Board):
+                places = ", ".join(f"{name} into {id}" for name, id in ids.items())
+                operator.say(f"Hobby servos store no settings. On {line.driver.TITLE}, plug {places}.")
+                continue
+            with self._bus(line) as bus:
+                done += Setup(bus, line.model, operator).run(ids)
+        return done
 
-    def calibrate(self, consent: Consent) -> Json:
+    def calibrate(self, consent: Consent, imported: Path | None) -> Json:
         from robotrl.reporting.animation import still
 
         if not (name := self._config.hardware.calibration) or not (path := Path(name)).parent.is_dir():
             raise InputError("name a file for it, in a folder that exists", "hardware.calibration")
         read = self.announce(consent.operator)
-        picture = path.with_name(f"{path.name.split('.')[0]}.pose.png")
-        write_whole(picture, still(self.model, reference_pose(self.model)))
-        consent.operator.say(f"The pose that the angles are taken from is drawn in {picture}")
-        return {"file": str(path), "read": read, **self._calibrate(path, consent).model_dump(mode="json")}
+        found = None
+        if imported:
+            joints = dict(zip(self.model.names, self.model.joints, strict=True))
+            found = {
+                n: lerobot.imported(imported, line, joints[n])
+                for line, names in self._chosen()
+                for n in names
+            }
+        elif self._connection:
+            picture = path.with_name(f"{path.name.split('.')[0]}.pose.png")
+            write_whole(picture, still(self.model, reference_pose(self.model)))
+            consent.operator.say(f"The pose that the angles are taken from is drawn in {picture}")
+        return {
+            "file": str(path),
+            "read": read,
+            **self._calibrate(path, consent, found).model_dump(mode="json"),
+        }
 
-    def _calibrate(self, path: Path, consent: Consent) -> Calibration:
+    def _calibrate(
+        self, path: Path, consent: Consent, found: dict[str, JointCalibration] | None
+    ) -> Calibration:
         """Each joint is saved as it is done. Those still to do are left out, since their horns may have moved."""
         calibration, left = Calibration.begun(path.name.split(".")[0], self.model), list(self._names)
         worth_keeping = path.exists()
-        if len(left) < len(self._ids) and path.exists():
+        if len(left) < len(self.model.joints) and path.exists():
             calibration = read_calibration(path)
             # Adding to a file loses nothing, and must not displace the whole one that it is to replace.
             worth_keeping = not calibration.joints.keys().isdisjoint(left)
@@ -155,12 +193,15 @@ class Commissioning:
             left.remove(name)
 
         try:
-            if self._family:
-                with self._bus(self._family) as bus:
-                    ids = list(self._ids.values())
-                    calibrate_by_hand(bus, self.model, ids, self._names, consent.operator, keep)
-            else:
-                self._jog(consent, keep)
+            for line, names in self._chosen():
+                if found:
+                    for name in names:
+                        keep(name, found[name])
+                elif issubclass(line.driver, Board):
+                    self._jog(line, names, line.driver.EXACT, consent, keep)
+                else:
+                    with self._bus(line) as bus:
+                        calibrate_by_hand(bus, self.model, line, names, consent.operator, keep)
         except BaseException as error:
             if left and left != self._names:
                 rest = shlex.join(word for name in left for word in ("--joint", name))
@@ -170,7 +211,7 @@ class Commissioning:
 
     def teach(self, seconds: float, operator: Operator) -> Demonstration:
         """Record the limp robot being moved by hand, without the stillness before and after."""
-        if not self._family:
+        if any(joint.servo.hobby for joint in self.model.joints):
             raise InputError(
                 "hobby servos report no position, so they cannot be taught by hand", "robot.servo"
             )
@@ -203,22 +244,37 @@ class Commissioning:
         return shown
 
     @contextmanager
-    def _bus(self, family: Family) -> Iterator[Bus]:
-        with closing(self._connection.open(self._connection.port, self._baud)) as link:
-            yield Bus(link, family, self._connection.clock)
+    def _bus(self, line: Line) -> Iterator[Bus]:
+        assert issubclass(line.driver, Chain)
+        connection = self._connection
+        port = line.port or connection.port
+        suspects(port, connection.vendor(port), line.driver.NAME)
+        with closing(connection.open(port, line.baud)) as link:
+            yield Bus(link, line.driver.FAMILY, connection.clock)
 
-    def _jog(self, consent: Consent, keep: Keep) -> None:
+    def _jog(self, line: Line, names: list[str], exact: bool, consent: Consent, keep: Keep) -> None:
         # Only the servos being calibrated get pulses, as if they were the whole robot, centred at zero.
-        guesses = {name: uncalibrated(self._ids[name]) for name in self._names}
+        guesses = {
+            joint.name: uncalibrated(id, line.driver.counts(joint.servo))
+            for joint, id in zip(line.model.joints, line.ids, strict=True)
+            if joint.name in names
+        }
         joints = tuple(
-            replace(joint, range_rad=guesses[joint.name].range_rad, home_rad=0.0, rest_rad=0.0)
+            replace(joint, range_rad=guesses[joint.name].range_rad, home_rad=0.0, rest_rad=0.0, linkage=None)
             for joint in self.model.joints
             if joint.name in guesses
         )
-        spec = RobotSpec(replace(self.model, joints=joints), 0.02, Layout({}))
-        scale = Scale(Calibration(robot="", servo="", joints=guesses), spec.model)
+        model, ids = replace(self.model, joints=joints), [guess.id for guess in guesses.values()]
+        hertz = next(n for n in range(50, 0, -1) if line.driver.pace(ids, line.baud, 1 / n, BUSY_SHARE))
+        spec, own = (
+            RobotSpec(model, 1 / hertz, Layout({})),
+            replace(line, model=model, joints=list(range(len(ids))), ids=ids),
+        )
+        scale = Scale(Calibration(robot="", servo="", joints=guesses), model)
         limits = derive_limits(LimitsSection(max_speed_rad_s=_JOG_RAD_S), spec, SENSORS)
-        backend = SerialBackend(spec, self._config.hardware, scale, [], self._connection, consent.operator)
+        backend = SerialBackend(
+            spec, self._config.hardware, [own], scale, [], self._connection, consent.operator
+        )
         with SafeRobot(backend, limits, consent.operator) as robot:
 
             def move(pose: Array) -> Array:
@@ -230,5 +286,4 @@ class Commissioning:
                 "Each servo will jump to the middle of its travel. Is the robot held up, with room for that?"
             )
             move(np.zeros(len(joints)))
-            ids = {name: self._ids[name] for name in self._names}
-            calibrate_by_jogging(move, self.model, ids, consent.operator, keep)
+            calibrate_by_jogging(move, self.model, guesses, exact, consent.operator, keep)

@@ -18,6 +18,7 @@ from robotrl.files import write_whole
 from robotrl.policies.steerable import Steerable
 from robotrl.robot.sections import SimulationSection
 from robotrl.rollout.hardware_executor import Consent, inspected_supply_v
+from robotrl.safety.estimates import estimated
 from robotrl.safety.governor import Governor
 from robotrl.safety.robot import SafeRobot
 from robotrl.store.drives import DriveFolder, DriveSummary, read_trims
@@ -102,7 +103,8 @@ class Drive:
             "slow_c": self._governor.slow_c.tolist(),
             "sit_c": self._governor.sit_c.tolist(),
             "trims": self._trims,
-            "lost": list(self._policy.lost),
+            "lost": [f"{sentence}." for sentence in self._policy.lost],
+            "estimated": estimated(experiment.spec.layout),
         }
         with served_page(host, port, experiment.model, about) as page, self._opened(page), _punctual():
             recording = str(self._recorder.folder.path)
@@ -159,6 +161,7 @@ class Drive:
                 began=datetime.now().astimezone().isoformat(timespec="seconds"),
                 ran_on=experiment.ran_on,
                 pilot=pilot.name,
+                estimated=estimated(experiment.spec.layout),
                 changes={key: str(value) for key, value in self._changes.items()},
             )
             folder = DriveFolder.new(self._run.path)

@@ -15,11 +15,12 @@ from robotrl.errors import InputError, suggest
 from robotrl.experiment.hardware import wiring
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.files import write_whole
+from robotrl.robot.sections import HardwareSection
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Json
 from robotrl_drivers.guardian.gate import private_folder
 from robotrl_drivers.virtual import board
-from robotrl_drivers.virtual.device import Quirks
+from robotrl_drivers.virtual.device import Quirks, VirtualBoard
 from robotrl_drivers.virtual.faults import inject
 from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
 from robotrl_drivers.virtual.robot import VirtualRobot
@@ -40,25 +41,37 @@ class Emulation:
         in_process: bool,
     ) -> None:
         """The robot is as `config` says. The config that is written for it says what `told` does."""
-        _, baud, _ = wiring(config.hardware.model_copy(update={"ids": {}}), model)
-        plant = OnePlant(model, config.simulation, 1 / config.robot.control_hz)
-        self.robot = VirtualRobot(model, plant, baud, _flipped(quirks), config.search.seed)
-        self._terminals = terminals = None if in_process else Terminals(self.robot)
-        self.port = terminals.port if terminals else VirtualConnection(self.robot)
-        self.config = folder / "virtual.yaml"
-        self.robot.calibration.save(folder / "virtual.calibration.json")
-        # Configs made from this one must still find the sensor after a restart, on another terminal.
-        self._sensor = folder / "virtual.sensor"
+        settings, period_s = config.hardware, 1 / config.robot.control_hz
+        lines = wiring(settings.model_copy(update={"ids": {}}), model).lines
+        plant = OnePlant(model, config.simulation, period_s)
+        self.robot = robot = VirtualRobot(model, plant, lines, _flipped(quirks), config.search.seed)
+        self._terminals = terminals = None if in_process else Terminals(robot)
+        self.port: str | VirtualConnection
+        self.config, self._links = folder / "virtual.yaml", list[Path]()
+        robot.calibration.save(folder / "virtual.calibration.json")
         if terminals:
-            self._sensor.unlink(missing_ok=True)
-            self._sensor.symlink_to(terminals.board_port)
+            self.port, *others = terminals.ports
+            board_port = self._lasting(folder / "virtual.sensor", terminals.board_port)
+            others = [self._lasting(folder / f"virtual.port{n}", port) for n, port in enumerate(others, 2)]
+        else:
+            self.port = connection = VirtualConnection(robot)
+            board_port, others = BOARD_PORT, connection.ports[1:]
         data = told.model_dump(mode="json", exclude_unset=True)
-        board_port = str(self._sensor) if terminals else BOARD_PORT
-        data["hardware"] = _hardware(self.robot, config.hardware.baud, board_port)
-        if not config.simulation.sensor_noise and "tilt" in plant.layout:
-            data["hardware"]["sensors"][0]["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
+        data["hardware"] = _hardware(robot, settings, board_port, others)
+        for sensor in data["hardware"]["sensors"] * (
+            not config.simulation.sensor_noise and "tilt" in plant.layout
+        ):
+            if sensor["name"] in ("lines", "imu"):
+                sensor["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
         text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
         write_whole(self.config, f"# Written anew whenever this virtual robot starts.\n{text}".encode())
+
+    def _lasting(self, link: Path, terminal: str) -> str:
+        """Configs made from this one must still find a port after a restart, on another terminal."""
+        link.unlink(missing_ok=True)
+        link.symlink_to(terminal)
+        self._links.append(link)
+        return str(link)
 
     def inject(self, fault: str) -> None:
         """Apply a fault, written NAME[:ID][=VALUE][@SECONDS]."""
@@ -79,8 +92,9 @@ class Emulation:
         self._terminals.serve(console, obey)
 
     def close(self) -> None:
+        for link in self._links:
+            link.unlink(missing_ok=True)
         if self._terminals:
-            self._sensor.unlink(missing_ok=True)
             self._terminals.close()
         self.robot.plant.close()
 
@@ -104,7 +118,8 @@ def virtual_robot(
                 key: value for key, value in (overrides or {}).items() if key.split(".")[0] != "simulation"
             }
             made = Emulation(
-                experiment.config,
+                # Its wire adds the delay that was planned for that.
+                experiment.config.updated("simulation", delay_s=source.config().simulation.delay_s),
                 Source.open(config, known).config(),
                 experiment.model,
                 home,
@@ -137,8 +152,20 @@ def _flipped(names: Collection[str]) -> Quirks:
     return Quirks(**{usual[name].name: not usual[name].default for name in names})
 
 
-def _hardware(robot: VirtualRobot, baud: int, board_port: str) -> Json:
-    names = [name for channel, row in board.FIELDS.items() if channel in robot.plant.layout for name in row]
+def _hardware(robot: VirtualRobot, settings: HardwareSection, board_port: str, others: list[str]) -> Json:
+    devices = [limb.device for limb in robot.limbs]
+    asked = any(sensor.name == "imu" for sensor in settings.sensors)
+    with_imu = [
+        device
+        for line, device, _ in robot.limbs
+        if isinstance(device, VirtualBoard) and "imu" in line.driver.INPUTS and (asked or device.HAS_IMU)
+    ][: "tilt" in robot.plant.layout]
+    for device in with_imu:
+        device.fit_imu()
+        robot.board.channels = [
+            channel for channel in robot.board.channels if channel not in ("tilt", "gyro")
+        ]
+    names = [name for channel in robot.board.channels for name in board.FIELDS[channel]]
     lines = {
         "name": "lines",
         "port": board_port,
@@ -146,11 +173,20 @@ def _hardware(robot: VirtualRobot, baud: int, board_port: str) -> Json:
         "before_trial": board.RESET_LINE,
         "wait_s": 0,
     }
+    # Beside bus servos, which report the supply, a board needs no sensor for it.
+    own = [sensor for device in devices for sensor in device.SENSORS if robot.model.bus][:1]
+    waived = [name for device in devices for name in device.WAIVED if name != "voltage" or not own]
+    ports = [
+        section.model_dump(mode="json", exclude_none=True) | {"port": port}
+        for section, port in zip(settings.ports, others, strict=True)
+    ]
     return {
+        **settings.model_dump(mode="json", include={"bus", "battery"}, exclude_none=True),
+        **({"ports": ports} if ports else {}),
         "ids": {name: joint.id for name, joint in robot.calibration.joints.items()},
-        "baud": baud,
+        "baud": settings.baud,
         "calibration": "virtual.calibration.json",
-        "sensors": [lines] * bool(names) + list(robot.device.SENSORS),
+        "sensors": [lines] * bool(names) + [{"name": "imu"}] * len(with_imu) + own,
         "reset": "rig" if names else "auto",
-        "waive": list(robot.device.WAIVED),
+        "waive": list(dict.fromkeys(waived)),
     }

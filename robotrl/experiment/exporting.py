@@ -15,7 +15,6 @@ from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import as_text, write_whole
 from robotrl.policies.drivable.policy import Drivable
-from robotrl.robot.spec import RobotModel
 from robotrl.rollout.hardware_executor import refuse_self_contact
 from robotrl.rollout.recording import record
 from robotrl.safety.limits import SENSORS, Limits, derive_limits
@@ -25,8 +24,8 @@ from robotrl.store.summary import summarise
 from robotrl.types import Array, Json
 from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
-from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Scale, load_calibration
+from robotrl_drivers.wiring import Wiring
 
 Files = dict[str, str]  # each one's text, by its name
 
@@ -65,11 +64,12 @@ def export_run(
     for name, text in files.items():
         write_whole(home / name, text.encode())
     written = {Path(name).suffix: str(home / name) for name in files}
+    gait = f"GAIT={home.resolve() / 'gait.h'}"
     return {
         "csv": written[".csv"],
         "header": written.get(".h"),
         "source": written.get(".c"),
-        "flash": flash_command(f"GAIT={home.resolve() / 'gait.h'}") if "gait.h" in files else None,
+        "flash": flash_command(gait, *_bridge(experiment) or ()) if "gait.h" in files else None,
         "read": experiment.files_read(),
         "notes": notes,
     }
@@ -79,7 +79,7 @@ def _calibrated(experiment: RobotExperiment) -> tuple[Scale | None, Limits, list
     """The calibration, the limits within its ranges, and what the user should know."""
     model, settings, limits = experiment.model, experiment.config.hardware, experiment.limits
     if settings.calibration and Path(settings.calibration).exists():
-        scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model)[2]), model)
+        scale = Scale(load_calibration(settings.calibration, model, wiring(settings, model).ids), model)
         return scale, derive_limits(limits.settings, experiment.spec, SENSORS, scale.ranges), []
     note = (
         f"The robot has no calibration in {settings.calibration or 'its config'}, so there are only angles. "
@@ -88,14 +88,28 @@ def _calibrated(experiment: RobotExperiment) -> tuple[Scale | None, Limits, list
     return None, limits, [note]
 
 
-def _has_hobby_servos(model: RobotModel) -> bool:
-    return model.bus in BUSES and BUSES[model.bus].driver is BridgeServos
+def _units(experiment: RobotExperiment) -> list[str]:
+    """Of each joint's counts."""
+    lines = Wiring(experiment.config.hardware, experiment.model).lines
+    return [unit for _, unit in sorted((joint, line.driver.UNIT) for line in lines for joint in line.joints)]
+
+
+def _bridge(experiment: RobotExperiment) -> list[str] | None:
+    """If the bridge drives every joint, the settings that its firmware needs."""
+    if experiment.model.bus != "pwm":
+        return None
+    settings = experiment.config.hardware
+    line, *others = Wiring(settings, experiment.model).lines
+    if others or not issubclass(line.driver, BridgeServos):
+        return None
+    return line.driver.settings(line.ids, any(sensor.name == "imu" for sensor in settings.sensors))
 
 
 def _drive_files(experiment: RobotExperiment, policy: Drivable, params: Array) -> tuple[Files, list[str]]:
     (scale, limits, notes), table = _calibrated(experiment), GaitTable.of(policy, params)
     screen_table(experiment, table, limits)
-    files, needs = table_files(experiment, table, limits, scale, _has_hobby_servos(experiment.model))
+    pulsed = experiment.model.bus == "pwm" and set(_units(experiment)) == {"us"}
+    files, needs = table_files(experiment, table, limits, scale, pulsed)
     alone = "It neither balances nor crawls when stuck, and nothing watches tilt, load or heat."
     return files, [*notes, needs, alone]
 
@@ -119,19 +133,20 @@ def _motion_files(experiment: RobotExperiment, params: Array) -> tuple[Files, li
     except SafetyStop as stop:
         raise InputError(f"the policy cannot be played ({stop})") from None
     times = spec.period_s * np.arange(len(angles), dtype=np.float64)
-    bus = BUSES.get(model.bus)
-    units = ["rad", bus.driver.UNIT] if bus and scale else ["rad"]
+    units = ["rad"] * len(model.names) + (_units(experiment) if scale else [])
     counts = scale.counts(angles).astype(int).tolist() if scale else [[]] * len(angles)
     text = io.StringIO()
     table = csv.writer(text)
-    table.writerow(["time_s", *(as_text(f"{name}_{unit}") for unit in units for name in model.names)])
+    table.writerow(
+        ["time_s", *(as_text(f"{name}_{unit}") for name, unit in zip(2 * model.names, units, strict=False))]
+    )
     table.writerows(
         [*row, *more]
         for row, more in zip(np.column_stack([times, angles]).round(5).tolist(), counts, strict=True)
     )
     files = {"gait.csv": text.getvalue()}
-    if not _has_hobby_servos(model):
-        notes.append("The bridge plays only hobby servos, so there is no C header.")
+    if _bridge(experiment) is None:
+        notes.append("The bridge plays only its own hobby servos, so there is no C header.")
     elif scale:
         files["gait.h"] = gait_header(model.names, times, angles, scale, limits.speed_rad_s)
     return files, notes

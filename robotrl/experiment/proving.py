@@ -32,7 +32,7 @@ def simulated(
     """The caller closes it."""
 
     def robots(size: int) -> SimulatedRobots:
-        return SimulatedRobots(SimBatch(spec, settings, size), limits)
+        return SimulatedRobots(SimBatch(spec, settings, size), limits, settings.read_turns)
 
     return Rollout(robots, task, policy, engine_class(settings).MOST_ROBOTS)
 

@@ -60,6 +60,7 @@ SENSORS = {
     "lines": "robotrl_drivers.sensors.lines:Lines",
     "encoder": "robotrl_drivers.sensors.pins:Encoder",
     "analogue": "robotrl_drivers.sensors.pins:Analogue",
+    "imu": "robotrl_drivers.sensors.imu:Imu",
     "markers": "robotrl_drivers.sensors.markers:Markers",
     "colour": "robotrl_drivers.sensors.colour:Colour",
     "miss": "robotrl_drivers.sensors.typed:Miss",

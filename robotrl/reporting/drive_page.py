@@ -4,6 +4,7 @@ import matplotlib
 
 from robotrl.reporting import drive_plots, plots
 from robotrl.reporting.page import SVG, embed, template
+from robotrl.safety.estimates import best, marked
 from robotrl.store.drives import DriveFolder
 from robotrl.store.folder import RunFolder
 
@@ -17,8 +18,8 @@ def render(folder: DriveFolder) -> str:
             if "location" in whole.layout:
                 pictures["Path"] = drive_plots.path(whole)
             pictures["Heat, supply and pace"] = drive_plots.reserves(whole)
-            if "current" in whole.layout:
-                pictures["Current"] = drive_plots.currents(header.model, whole)
+            if channel := best(whole.layout, "current"):
+                pictures[f"Current{marked(channel)}"] = drive_plots.currents(header.model, whole)
         if recent and "contact" in recent.layout:
             pictures["Its last steps"] = drive_plots.footfalls(header.model, recent)
     return template("drive.html").render(

@@ -10,6 +10,7 @@ from robotrl.episode import Trace
 from robotrl.reporting import plots
 from robotrl.reporting.plots import BLUE, GREY, RED, new_figure, svg
 from robotrl.robot.spec import RobotModel
+from robotrl.safety.estimates import best, marked
 from robotrl.types import Array
 
 _AXES = ("forward, m/s", "left, m/s", "turn, rad/s")
@@ -62,9 +63,9 @@ def footfalls(model: RobotModel, trace: Trace, span_s: float = 10.0) -> bytes:
 
 
 def currents(model: RobotModel, trace: Trace) -> bytes:
-    """Each servo's RMS current, against its continuous rating. It needs the channel `current`."""
+    """Each servo's RMS current, against its continuous rating. It needs the channel `current`, or its estimate."""
     figure, axes = new_figure(1.0 + 0.18 * len(model.joints))
-    rms_a = np.sqrt((trace.resampled("current", trace.times) ** 2).mean(axis=0))
+    rms_a = np.sqrt((trace.resampled(best(trace.layout, "current") or "", trace.times) ** 2).mean(axis=0))
     rating_a, rows = model.figure("continuous_current_a"), -np.arange(len(model.joints))
     axes.barh(rows, rms_a, color=np.where(rms_a > rating_a, RED, BLUE))
     axes.vlines(rating_a, rows - 0.5, rows + 0.5, color=GREY, label="continuous rating")
@@ -76,10 +77,11 @@ def currents(model: RobotModel, trace: Trace) -> bytes:
 
 def reserves(trace: Trace) -> bytes:
     """The hottest servo and the lowest supply, as far as they are measured, and the pace that they allow."""
+    heat = best(trace.layout, "temperature") or ""
     lines = [
         (label, reduce.reduce(trace[channel], axis=1))
         for channel, label, reduce in (
-            ("temperature", "hottest, °C", np.fmax),
+            (heat, "hottest, °C" + marked(heat).replace(" ", "\n", 1), np.fmax),
             ("voltage", "supply, V", np.fmin),
             ("pace", "pace", np.fmin),
         )

@@ -250,6 +250,7 @@ class SimulationSection(Options):
     supply_v: PositiveFloat | None = None
     supply_sag: Annotated[float, Field(ge=0, le=0.9)] = 0.1
     delay_s: Annotated[float, Field(ge=0, le=1)] = 0.01
+    read_turns: Annotated[int, Field(ge=1, le=100)] = 1  # a policy sees each joint anew once in so many steps
     temperature_c: Annotated[float, Field(ge=-20, le=150)] = 25.0
     floor_friction: Annotated[float, Field(gt=0, le=10)] = 1.0
     start_noise: Annotated[float, Field(ge=0, le=5)] = 1.0
@@ -284,7 +285,18 @@ class SensorEntry(Options):
     name: str
 
 
+class PortSection(Options):
+    """A further port, beside the one that `--port` names."""
+
+    port: str
+    joints: Annotated[tuple[str, ...], Field(min_length=1, max_length=256)]  # names or patterns
+    bus: str | None = None
+    baud: Annotated[int, Field(gt=0)] | None = None
+
+
 class HardwareSection(Options):
+    bus: str | None = None  # None: the servos' own, or the bridge
+    ports: Annotated[tuple[PortSection, ...], Field(max_length=3)] = ()
     ids: dict[str, Annotated[int, Field(ge=0, le=252)]] = Field(default_factory=dict)
     baud: Annotated[int, Field(gt=0)] = 1_000_000
     calibration: str | None = None

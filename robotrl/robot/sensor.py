@@ -19,7 +19,7 @@ class Site:
     operator: Operator
     clock: Clock
     open_port: Callable[[str, int], SerialLink]  # from a port's name and baud rate
-    inputs: Mapping[str, float]  # the bridge's encoder and analogue pins, as read in this period
+    inputs: Mapping[str, float]  # what the servos' own board has read in this period
 
 
 class Sensor:
@@ -32,6 +32,7 @@ class Sensor:
     channels: Mapping[str, int] = {}  # the State channels that it fills, with their sizes
     # Those among them of which it measures only a part. Of a heading, that is its changes: its zero is its own.
     partly: frozenset[str] = frozenset()
+    input = ""  # the kind of `Site.inputs` that it reads, if any
     frozen_s: float = 2.0  # for how long its tilt may stay exactly the same while the joints move
     measures: frozenset[str] = frozenset()  # the figures that it gives once a trial
 

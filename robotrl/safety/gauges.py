@@ -8,13 +8,14 @@ import numpy as np
 
 from robotrl.robot.servo import tolerated_volts
 from robotrl.robot.spec import RobotSpec
-from robotrl.robot.state import State
+from robotrl.robot.state import JOINT_CHANNELS, State
 from robotrl.safety.limits import SENSORS, Limits
 from robotrl.types import Array
 
 POSITION_SLACK_RAD = 0.1  # a loaded joint sags and overshoots
 _OVERSPEED = 1.25
 _NO_LEAST_C = 1024.0
+_SLOW_STALE = 8  # times as long, for what a slow bus reads seldom; a silent servo shows in its position
 
 
 class Rule(NamedTuple):
@@ -47,6 +48,12 @@ class Gauges:
         self.top_speed, self.max_stale_s = spec.model.top_speed_m_s, limits.settings.max_stale_s
         self.channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})
         self.needed = [column for channel in self.channels for column in self._columns_of(channel)]
+        seldom = ("temperature", "voltage") * ("position" in self.channels)
+        self.stale_s = {
+            name: self.max_stale_s * (_SLOW_STALE if name in seldom else 1)
+            + limits.turn_s * (name in JOINT_CHANNELS)
+            for name in self.channels
+        }
         self.rules = [rule for rule in self._rules(spec) if rule.name in limits.watched]
         self.places: dict[str, slice] = {}
         gauges: list[tuple[int, float, float, float]] = []
@@ -129,6 +136,15 @@ class Gauges:
                 0.3,
                 lambda s, j: f"{names[j]} has {s['voltage'][j]:.1f} V, outside {least_v:g}–{most_v:g} V",
                 ("voltage", *tolerated_volts(least_v, most_v)),
+            ),
+            Rule(
+                "estimated_heat",
+                0.3,
+                lambda s, j: (
+                    f"{names[j]} is at {s['temperature_estimate'][j]:.0f} °C (an estimate), "
+                    f"past {limits.stop_c[j]:g} °C"
+                ),
+                ("temperature_estimate", limits.stop_c - _NO_LEAST_C, limits.stop_c),
             ),
             Rule(
                 "tilt",

@@ -9,6 +9,7 @@ import numpy as np
 from robotrl.robot.battery import Battery
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State
+from robotrl.safety.estimates import best, marked
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits
 from robotrl.types import Array
 
@@ -60,11 +61,14 @@ class Governor:
     def _concerns(self) -> list[Concern]:
         concerns, layout = [Concern("", 1.0, "")], self._seen[0].layout
         values = np.array([state.values for state in self._seen])
-        if "temperature" in layout:
-            self.temperature_c = heat = _quantile(values[:, layout.slices["temperature"]], 0.5)
+        if channel := best(layout, "temperature"):
+            # A slow bus may not have read a servo's heat within the window.
+            heat = _quantile(values[:, layout.slices[channel]], 0.5)
+            self.temperature_c = heat = np.where(np.isnan(heat), self.temperature_c, heat)
             rooms = np.nan_to_num((self.sit_c - heat) / (self.sit_c - self.slow_c), nan=1.0)
             worst = int(rooms.argmin())
-            concerns.append(Concern("heat", rooms[worst], f"{self._names[worst]} is at {heat[worst]:.0f} °C"))
+            cause = f"{self._names[worst]} is at {heat[worst]:.0f} °C{marked(channel)}"
+            concerns.append(Concern("heat", rooms[worst], cause))
         if "voltage" in layout:
             # The servo at the far end of the wires is the first to reach the limit.
             self.volts = volts = float(np.fmin.reduce(_quantile(values[:, layout.slices["voltage"]], 0.3)))

@@ -12,6 +12,7 @@ import numpy as np
 from robotrl.episode import Ending, Episode, Trace
 from robotrl.robot.servo import ROOM_C
 from robotrl.robot.spec import RobotModel
+from robotrl.safety.estimates import best
 from robotrl.types import Array
 
 AIM = 0.95  # a search aims at this share of the ratio allowed, so that fresh trials stay within it
@@ -27,22 +28,22 @@ class CurrentMeter:
         self._duty_per_rad_s = model.figure("back_emf_nm_s") / full_nm
 
     def measures(self, trace: Trace) -> dict[str, float]:
-        """Nothing, for servos that report nothing."""
-        if not trace.layout.sizes.keys() >= {"current", "load", "velocity", "voltage"}:
+        """For servos that report nothing, only the two that their estimated current gives."""
+        if not (channel := best(trace.layout, "current")):
             return {}
-        current, load, speed, volts = (
-            trace.resampled(channel, trace.times) for channel in ("current", "load", "velocity", "voltage")
-        )
+        current = trace.resampled(channel, trace.times)
         # A trial that was stopped in its ramp has no steady part.
         steady = current[np.searchsorted(trace.times, min(self._steady_after_s, trace.times[-1] / 2)) :]
         rms_a = np.sqrt(np.einsum("ij,ij->j", steady, steady) / len(steady))
-        # The supply feeds each winding for its duty's share of the time.
-        drawn = load * (load + speed * self._duty_per_rad_s) * self._supply_a_v / np.maximum(volts, 1.0)
-        supply_a = drawn.sum(axis=1)
-        power_w = (np.maximum(supply_a, 0) * volts.mean(axis=1))[-len(steady) :].mean()
-        found = rms_a.max(), (rms_a / self._rating_a).max(), supply_a.max(), power_w
-        names = "rms_current_a", "current_ratio", "peak_supply_a", "power_w"
-        return dict(zip(names, np.round(found, 4).tolist(), strict=True))
+        found = {"rms_current_a": rms_a.max(), "current_ratio": (rms_a / self._rating_a).max()}
+        if trace.layout.sizes.keys() >= set(needed := ("load", "velocity", "voltage")):
+            load, speed, volts = (trace.resampled(channel, trace.times) for channel in needed)
+            # The supply feeds each winding for its duty's share of the time.
+            drawn = load * (load + speed * self._duty_per_rad_s) * self._supply_a_v / np.maximum(volts, 1.0)
+            supply_a = drawn.sum(axis=1)
+            power_w = (np.maximum(supply_a, 0) * volts.mean(axis=1))[-len(steady) :].mean()
+            found |= {"peak_supply_a": supply_a.max(), "power_w": power_w}
+        return dict(zip(found, np.round(list(found.values()), 4).tolist(), strict=True))
 
 
 def allowed_ratio(

@@ -26,6 +26,7 @@ SENSORS = {
     "load": ("load",),
     "stall": ("load", "velocity"),
     "temperature": ("temperature",),
+    "estimated_heat": ("temperature_estimate",),
     "voltage": ("voltage",),
     "tilt": ("tilt",),
     "travel": ("location",),
@@ -91,6 +92,7 @@ class Limits:
     voltage_v: tuple[float, float]
     travel_m: float
     overlap_m: float
+    turn_s: float = 0.0  # how long a joint may wait for its reading on a slow bus, which is not silence
 
     def envelope(self, spec: RobotSpec) -> Envelope:
         return Envelope(
@@ -182,20 +184,28 @@ def _ranges(settings: LimitsSection, model: RobotModel, measured: Array) -> tupl
 
 def relevant(model: RobotModel) -> list[str]:
     """For a real robot's sensors. One that is bolted down can neither fall nor wander, and a simulator sees contact."""
-    spared = ("self_contact", *(() if model.mount_m is None else ("tilt", "travel")))
+    spared = ("self_contact", "estimated_heat", *(() if model.mount_m is None else ("tilt", "travel")))
     return [name for name in SENSORS if name not in spared]
 
 
 def _watched(spec: RobotSpec, waived: Collection[str]) -> frozenset[str]:
+    require_waivers(spec.model, spec.layout.sizes, waived)
+    # A waiver covers only a missing sensor: a limit that can be watched always is.
+    watched = _enforced(spec.layout.sizes)
+    return watched - {"estimated_heat"} if "temperature" in watched else watched
+
+
+def _enforced(channels: Collection[str]) -> frozenset[str]:
+    return frozenset(name for name, needs in SENSORS.items() if all(c in channels for c in needs))
+
+
+def require_waivers(model: RobotModel, channels: Collection[str], waived: Collection[str]) -> None:
     for name in waived:
         if name not in SENSORS:
             raise InputError(f"`{name}` is not a limit; {suggest(name, SENSORS)}", "hardware.waive")
-    # A waiver covers only a missing sensor: a limit that can be watched always is.
-    watched = frozenset(name for name, needs in SENSORS.items() if all(c in spec.layout for c in needs))
-    if blind := [name for name in relevant(spec.model) if name not in watched and name not in waived]:
+    if blind := [name for name in relevant(model) if name not in {*_enforced(channels), *waived}]:
         raise InputError(
             f"no sensor enforces these limits: {', '.join(blind)}. "
             "Add a sensor under hardware.sensors, or accept the risk by listing each name here",
             "hardware.waive",
         )
-    return watched

@@ -107,7 +107,7 @@ def _stale(gauges: Gauges, ages_s: Array, located: bool) -> dict[int, Trip]:
     trips = dict[int, Trip]()
     for row in np.flatnonzero(ages_s[:, gauges.needed].max(axis=1, initial=0) > gauges.max_stale_s).tolist():
         for channel in gauges.channels:
-            if (ages := ages_s[row, gauges.layout.slices[channel]]).max() <= gauges.max_stale_s:
+            if (ages := ages_s[row, gauges.layout.slices[channel]]).max() <= gauges.stale_s[channel]:
                 continue
             if channel != "location":
                 source = gauges.names[ages.argmax()] if channel in JOINT_CHANNELS else "its sensor"

@@ -10,6 +10,7 @@ from robotrl.errors import RobotFault
 from robotrl.robot.backend import Backend
 from robotrl.robot.servo import tolerated_volts
 from robotrl.robot.state import JOINT_CHANNELS, State
+from robotrl.safety.estimates import marked
 from robotrl.safety.gauges import POSITION_SLACK_RAD, tilt_rad
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, SENSORS, Limits
 from robotrl.types import Array
@@ -35,19 +36,23 @@ def cooled_c(temperature_c: Array | float, limits: Limits) -> Array:
     return np.where(temperature_c >= pause_c, pause_c - _COOLED_BY_C, temperature_c)
 
 
+def heat_channel(limits: Limits) -> str | None:
+    """The channel by which heat is watched: measured, or else estimated."""
+    return next(
+        (SENSORS[name][0] for name in ("temperature", "estimated_heat") if name in limits.watched), None
+    )
+
+
 def wait_until_cool(backend: Backend, limits: Limits, say: Callable[[str], None]) -> State:
-    state = steady_reading(backend, limits)
-    if (
-        "temperature" not in limits.watched
-        or not (cooled_c(state["temperature"], limits) < state["temperature"]).any()
-    ):
+    state, heat = steady_reading(backend, limits), heat_channel(limits)
+    if not heat or not (cooled_c(state[heat], limits) < state[heat]).any():
         return state
     goals_c = cooled_c(math.inf, limits)
-    worst = np.nanargmax(state["temperature"] - goals_c)
+    worst = np.nanargmax(state[heat] - goals_c)
     hottest, goal_c = backend.spec.model.names[worst], goals_c[worst]
-    say(f"{hottest} is at {state['temperature'][worst]:.0f} °C: pausing until it cools to {goal_c:g} °C")
+    say(f"{hottest} is at {state[heat][worst]:.0f} °C{marked(heat)}: pausing until it cools to {goal_c:g} °C")
     began_s = state.time_s
-    while (state["temperature"] > goals_c).any():
+    while (state[heat] > goals_c).any():
         if state.time_s - began_s > _MAX_COOLING_S:
             raise RobotFault(
                 f"temperature: {hottest} has not cooled to {goal_c:g} °C in {_MAX_COOLING_S / 60:g} minutes. "

@@ -26,7 +26,13 @@ from robotrl.safety.gauges import Gauges
 from robotrl.safety.interrupts import Interrupts
 from robotrl.safety.limiter import Bounds, in_range, limited
 from robotrl.safety.limits import Limits
-from robotrl.safety.readiness import misplacement, refuse_unless_sound, steady_reading, wait_until_cool
+from robotrl.safety.readiness import (
+    heat_channel,
+    misplacement,
+    refuse_unless_sound,
+    steady_reading,
+    wait_until_cool,
+)
 from robotrl.types import Array, Rng
 
 _SLOW_RAD_S = 1.5
@@ -34,7 +40,7 @@ _MAX_PARK_S = 2.5
 _SETTLE_S = 0.3
 _PARKING_LOAD = 0.85  # of the limit
 _STEER_S = 0.1  # a stiffer loop would ring on a delayed link
-_IGNORED_WHILE_PARKING = ("position", "speed", "travel")  # parking is their cure
+_IGNORED_WHILE_PARKING = ("position", "speed", "travel", "estimated_heat")  # parking is their cure
 
 
 class SafeRobot:
@@ -104,7 +110,7 @@ class SafeRobot:
         self._refuse_unless_idle()
         with self._latching():
             # Cooling comes first, so that the robot moves right after the operator says that it may.
-            if self.attended and "temperature" in self.limits.watched:
+            if self.attended and heat_channel(self.limits):
                 wait_until_cool(self._backend, self.limits, self._operator.say)
             self._backend.reset(rng)
 

@@ -38,6 +38,7 @@ class DriveSummary(Stored):
     seconds: float = 0.0
     distance_m: float | None = None
     current_ratio: float | None = None
+    estimated: bool = False
     events: tuple[Event, ...] = ()
     events_left_out: int = 0
 

@@ -122,8 +122,10 @@ class Summary:
                 else f"for {seconds:.0f} s"
             )
             peak_a = self.verdict and self.verdict.recommended.peak_supply_a
+            guessed = self.header.on_port and any(joint.servo.hobby for joint in self.header.model.joints)
             lines.append(
-                f"Its busiest servo draws {known['current_ratio']:.2f} of its continuous current, so from "
+                f"Its busiest servo draws {'an estimated ' * guessed}{known['current_ratio']:.2f} of its "
+                "continuous current, so from "
                 f"cold it can go on {span}." + (f" The supply peaks at {peak_a:.1f} A." if peak_a else "")
             )
         if (run := known.get("long_run")) and not run["detail"]:

@@ -17,6 +17,7 @@ import numpy as np
 from robotrl.episode import Trace
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import Layout, State
+from robotrl.safety.estimates import best
 from robotrl.store.drives import DriveFolder, DriveSummary, Event, save_trim
 from robotrl.types import Array, Json
 
@@ -33,13 +34,22 @@ _SAVE_EVERY_S = 10.0
 class Driven:
     """What came of a drive."""
 
-    SUMMARISED: ClassVar = ("ending", "detail", "seconds", "distance_m", "current_ratio", "events")
+    SUMMARISED: ClassVar = (
+        "ending",
+        "detail",
+        "seconds",
+        "distance_m",
+        "current_ratio",
+        "estimated",
+        "events",
+    )
 
     ending: str
     detail: str
     seconds: float
     distance_m: float | None
-    current_ratio: float | None  # None for servos that report no current
+    current_ratio: float | None  # None if it was never powered
+    estimated: bool  # whether that and the heat are estimates, for servos that report neither
     track: list[tuple[float, float, float, float]] | None  # None where nothing follows the robot
     events: tuple[Event, ...]
     recording: Path
@@ -59,9 +69,9 @@ class DriveRecorder:
         layout = self._layout
         self._times, self._steps = np.zeros(RECENT_STEPS), 0
         self._rows = np.zeros((RECENT_STEPS, layout.size + len(spec.model.joints)), np.float32)
-        self._coarse = Layout({name: layout.sizes[name] for name in _COARSE if name in layout})
+        self._coarse = Layout({name: layout.sizes[name] for each in _COARSE if (name := best(layout, each))})
         self._columns = np.concatenate([np.arange(layout.size)[layout.slices[n]] for n in self._coarse.sizes])
-        self._current = self._coarse.slices.get("current", slice(0))
+        self._current = self._coarse.slices.get(best(layout, "current") or "", slice(0))
         self._bins, self._bin_s = (
             np.zeros((2, MOST_BINS, self._coarse.size)),
             _FIRST_BIN_S,

@@ -21,10 +21,11 @@ from robotrl.policies.steerable import Driver, Steerable
 from robotrl.robot.backend import Backend
 from robotrl.robot.state import State, States
 from robotrl.robot.terrain import Ground, Terrain
+from robotrl.safety.estimates import best, marked
 from robotrl.safety.governor import Governor
 from robotrl.safety.lifting import LiftDetector
 from robotrl.safety.limits import Limits
-from robotrl.safety.readiness import cooled_c, misplacement
+from robotrl.safety.readiness import cooled_c, heat_channel, misplacement
 from robotrl.safety.robot import SafeRobot
 from robotrl.teleop.odometer import Odometer
 from robotrl.teleop.pilot import FRESH_S, Orders, Phase, Pilot, Status
@@ -155,15 +156,15 @@ class Session:
             if self.odometer:
                 self.odometer.skip()
             steady = self._robot.inspect()
-        heat = steady["temperature"] if "temperature" in self._limits.watched else np.zeros(len(names))
+        channel = heat_channel(self._limits)
+        heat = steady[channel] if channel else np.zeros(len(names))
         hot = np.flatnonzero(cooled_c(heat, self._limits) < heat)
         if self._governor.must_sit and self._governor.concern.kind != "heat":
             self._halt(f"{self._governor.concern.cause}. Switch off, and charge or change it")
         elif self._pilot.live and hot.size:
             joint, slow_c = hot[heat[hot].argmax()], self._governor.slow_c
-            self._halt(
-                f"{names[joint]} is at {heat[joint]:.0f} °C, and must cool to below {slow_c[joint]:g} °C"
-            )
+            warm = f"{names[joint]} is at {heat[joint]:.0f} °C{marked(channel)}"
+            self._halt(f"{warm}, and must cool to below {slow_c[joint]:g} °C")
         elif self._pilot.live and (problem := misplacement(steady, self._limits, names)):
             self._halt(problem)
         return not self.halted
@@ -336,7 +337,7 @@ class Session:
             angles_rad=channel("position", self._goals),
             pose=np.concatenate([channel(name, np.full(size, math.nan)) for name, size in _POSE.items()]),
             temperature_c=governor.temperature_c,
-            load=channel("load", math.nan * self._goals),
+            load=channel(best(state.layout, "load") or "", math.nan * self._goals),
             volts=governor.volts,
             charge=governor.charge,
             ground=world.ground if world else None,

@@ -16,19 +16,24 @@ from bridge_checks import Talk
 from compiled import STRICT, Board, library
 from drives import drivable_run
 from helpers import QUICK, ROOT, Script, experiment, wait_for
+from robotrl import InputError, RobotFault
 from robotrl_drivers.buses.bridge.codec import BAUD, Power
 from robotrl_drivers.calibration import Calibration, JointCalibration
 from robotrl_drivers.port import RealClock, SerialPort
 
 BUILD = ROOT / "drivers/firmware/build"
 JITTER_US = 5  # an edge may wait for the serial port's interrupt
+EVERY_PART, NO_OE, ONLY_IMU = 15, 7, 4
+COUNT_US = 4.9  # of a PCA9685
 
 
 class Uno:
-    def __init__(self, image=BUILD / "bridge.elf"):
+    def __init__(self, image=BUILD / "bridge.elf", *parts):
         self.log = Path("uno.log")
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([BUILD / "uno", image], stdin=subprocess.PIPE, stdout=log)
+            self.process = subprocess.Popen(
+                [BUILD / "uno", image, *map(str, parts)], stdin=subprocess.PIPE, stdout=log
+            )
         wait_for(lambda: self.lines("port"))
         self.port = self.lines("port")[0][0]
 
@@ -50,32 +55,38 @@ class Uno:
         assert self.process.wait(5) == 0
 
 
-@pytest.fixture
-def uno():
-    with closing(Uno()) as uno:
+def with_i2c(parts=EVERY_PART):
+    return closing(Uno(BUILD / "i2c/bridge.elf", parts))
+
+
+@pytest.fixture(params=["pins", "i2c"])
+def uno(request):
+    with closing(Uno()) if request.param == "pins" else with_i2c() as uno:
         yield uno
+
+
+PINS, I2C = (pytest.mark.parametrize("uno", [image], indirect=True) for image in ("pins", "i2c"))
 
 
 @pytest.fixture
 def talk(uno):
     with closing(SerialPort(uno.port, BAUD)) as link:
-        talk = Talk(link, RealClock())
-        assert talk.status()  # it hears nothing until it has booted
-        yield talk
+        yield Talk(link, RealClock())
 
 
-def crawler(sensors):
+def crawler(sensors, elbow=12):
     joints = {
         "shoulder": JointCalibration(id=1, zero=1700, direction=1, counts_per_rad=600, range_rad=(-1.3, 0.5)),
-        "elbow": JointCalibration(id=12, zero=2300, direction=-1, counts_per_rad=650, range_rad=(0, 2.4)),
+        "elbow": JointCalibration(id=elbow, zero=2300, direction=-1, counts_per_rad=650, range_rad=(0, 2.4)),
     }
     Calibration(robot="simulated Uno", servo="mg996r", joints=joints).save(Path("uno.json"))
     waive = ["position", "speed", "load", "stall", "temperature", "voltage", "tilt", "travel"]
-    ids = {"shoulder": 1, "elbow": 12}
+    ids = {"shoulder": 1, "elbow": elbow}
     section = {"ids": ids, "calibration": "uno.json", "sensors": sensors, "waive": waive, "reset": "auto"}
     return {f"hardware.{key}": value for key, value in section.items()}
 
 
+@PINS
 def test_twelve_channels_have_their_widths_every_20_ms(uno, talk):
     widths = [500, 2500, 1500, 777, 1234, 2001, 2500, 500, 1100, 1900, 1500, 1001]
     talk.arm(*[(500, 2500, width, 100) for width in widths])
@@ -121,6 +132,7 @@ def test_the_button_ends_the_pulses_and_holds_until_a_release(uno, talk):
     assert uno.pulses(1)[1] == pytest.approx(1500, abs=JITTER_US)
 
 
+@PINS
 def test_the_driver_moves_joints_reads_its_inputs_and_releases(uno):
     sensors = [
         {"name": "encoder", "metres_per_count": 0.001},
@@ -146,8 +158,9 @@ def test_the_driver_moves_joints_reads_its_inputs_and_releases(uno):
 
 
 def test_scan_and_stop_find_the_bridge(uno):
-    assert [link["protocol"] for link in robotrl.scan(uno.port)["links"]] == ["bridge"]
-    assert robotrl.stop(uno.port)["released"] == list(range(1, 13))
+    found = robotrl.scan(uno.port)["links"]
+    assert [link["protocol"] for link in found] == ["pca9685" if "i2c" in found[0] else "bridge"]
+    assert robotrl.stop(uno.port)["released"] == list(range(1, 33 if "i2c" in found[0] else 13))
 
 
 def test_an_exported_gait_plays_once_on_a_long_press_and_stops_on_the_button():
@@ -217,3 +230,82 @@ def test_an_exported_drivable_gait_runs_on_an_uno_as_it_does_here_and_in_time(tm
     here = [board.step((0.05, -0.02, 0.1), 0.02) for _ in range(450)]
     assert angles == pytest.approx(here[-1], abs=1e-3) and np.ptp(here[-50:], axis=0).max() > 0.1
     assert 0 < 4e-6 * counts < 0.012
+
+
+@I2C
+def test_thirty_two_channels_have_their_widths_on_two_boards(uno, talk):
+    widths = np.linspace(500, 2500, 32).astype(int).tolist()
+    talk.arm(*[(500, 2500, width, 100) for width in widths])
+    talk.repeat(talk.goals(*widths), 0.6)
+    for channel, width in enumerate(widths, 1):
+        starts, seen = uno.pulses(f"out{channel}")
+        assert len(seen) > 5
+        assert seen == pytest.approx(width, abs=COUNT_US / 2)
+        assert np.diff(starts) == pytest.approx(20_000, abs=15)
+
+
+@pytest.mark.parametrize("parts", [EVERY_PART, NO_OE])
+def test_the_time_out_ends_the_boards_pulses(parts):
+    with with_i2c(parts) as uno, closing(SerialPort(uno.port, BAUD)) as link:
+        talk = Talk(link, RealClock())
+        talk.wait(0.3)
+        talk.arm(*[(1000, 2000, 1500, 40)] * 32)
+        talk.repeat(talk.goals(*[1500] * 32), 0.3)
+        last_goal_us = float(uno.lines("frame")[-1][0])
+        wait_for(lambda: talk.status().power == Power.TIMED_OUT)
+        time.sleep(0.5)
+        for channel in ("out1", "out32"):
+            assert uno.pulses(channel)[0][-1] - last_goal_us == pytest.approx(510_000, abs=45_000)
+
+
+@I2C
+@pytest.mark.parametrize("mishap", ["unplug 0", "dip 0"])
+def test_a_board_that_is_lost_stops_every_channel(uno, talk, mishap):
+    talk.wait(0.3)
+    talk.arm(*[(1000, 2000, 1500, 40)] * 32)
+    talk.repeat(talk.goals(*[1500] * 32), 0.2)
+    uno.do(mishap)
+    talk.repeat(talk.goals(*[1500] * 32), 0.5)
+    assert talk.status().power == Power.LOST_BOARD
+    counts = [len(uno.lines(channel)) for channel in ("out1", "out32", 1)]
+    talk.repeat(talk.goals(*[1500] * 32), 0.3)
+    assert min(counts) > 0 and [len(uno.lines(channel)) for channel in ("out1", "out32", 1)] == counts
+
+
+@I2C
+def test_the_driver_reads_the_imu_and_moves_a_joint_on_the_second_board(uno):
+    roll, pitch, bias = 0.3, -0.2, np.array([3.0, -5.0, 2.0])
+    up = np.array([-np.sin(pitch), np.cos(pitch) * np.sin(roll), np.cos(pitch) * np.cos(roll)])
+
+    def move(rates_deg_s):
+        uno.do(f"motion {' '.join(f'{number:.4f}' for number in (*up, *(bias + rates_deg_s)))}")
+
+    move(0.0)
+    made = experiment("crawler", crawler(["imu"], 30) | {"limits.max_stale_s": 1}, on_port=True)
+    with made.on_robot(uno.port, Script()).robot as robot:
+        robot.inspect()
+        still = robot.inspect()
+        assert still["tilt"] == pytest.approx([roll, pitch], abs=0.003)
+        assert still["gravity"] == pytest.approx(-up, abs=0.003)
+        assert still["gyro"] == pytest.approx(0, abs=0.003)
+        move(90 * up)
+        assert robot.inspect()["gyro"] == pytest.approx(np.pi / 2 * up, abs=0.01)
+        uno.do("dip 2")
+        time.sleep(0.5)
+        assert robot.inspect()["gyro"] == pytest.approx(np.pi / 2 * up, abs=0.01)
+        with pytest.raises(RobotFault, match="no tilt reading"), robot.powered():
+            robot.home([-1.0, 2.0])
+            assert uno.pulses("out30")[1][-1] == pytest.approx(2300 - 1300, abs=COUNT_US)
+            uno.process.stdin.write(b"unplug 2\n")
+            uno.process.stdin.flush()
+            for _ in range(200):
+                robot.hold()
+
+
+def test_a_missing_board_or_image_is_named():
+    for uno, sensors, words in (
+        (with_i2c(ONLY_IMU), [], "PCA9685 at 0x40"),
+        (closing(Uno()), ["imu"], "I2C=1"),
+    ):
+        with uno as uno, pytest.raises(InputError, match=words):
+            experiment("crawler", crawler(sensors), on_port=True).on_robot(uno.port, Script())

@@ -1,6 +1,7 @@
 // An Arduino Uno under simavr, paced to the clock, with its serial port on a new pseudo-terminal.
 // Prints the port's name, then "CHANNEL START_US WIDTH_US" for each pulse and "frame TIME_US" for each read of the port.
 // Reads "button 0|1", "turn STEPS" and "millivolts PIN MV" from standard input.
+// A second argument says which I²C parts it has: see i2c_parts.h.
 #define _GNU_SOURCE
 #include <avr_adc.h>
 #include <avr_ioport.h>
@@ -14,6 +15,8 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "i2c_parts.h"
 
 enum { HZ = 16000000, SLICE = HZ / 4000 };
 
@@ -62,7 +65,7 @@ int main(int count, char **arguments) {
     struct termios raw;
     int client, turns = 0, phase = 2;
     cfmakeraw(&raw);
-    if (count != 2 || elf_read_firmware(arguments[1], &firmware) || openpty(&port, &client, NULL, &raw, NULL)) return 1;
+    if (count < 2 || elf_read_firmware(arguments[1], &firmware) || openpty(&port, &client, NULL, &raw, NULL)) return 1;
     fcntl(port, F_SETFL, O_NONBLOCK);
     fcntl(0, F_SETFL, O_NONBLOCK);
     avr = avr_make_mcu_by_name("atmega328p");
@@ -79,7 +82,8 @@ int main(int count, char **arguments) {
     // D4 to D12, then A3 to A5.
     const char letters[] = "DDDDBBBBBCCC";
     const int bits[] = {4, 5, 6, 7, 0, 1, 2, 3, 4, 3, 4, 5};
-    for (long n = 0; n < 12; n++) avr_irq_register_notify(pin(letters[n], bits[n]), on_edge, (void *)n);
+    for (long n = 0; n < (count > 2 ? 9 : 12); n++) avr_irq_register_notify(pin(letters[n], bits[n]), on_edge, (void *)n);
+    if (count > 2) attach_parts(avr, pin('C', 3), atoi(arguments[2]));
     hold('C', 4, 4);
     hold('D', 12, 12);
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -93,6 +97,7 @@ int main(int count, char **arguments) {
             avr_raise_irq(uart(UART_IRQ_INPUT), byte);
         }
         if (fgets(line, sizeof line, stdin)) {
+            meddle(line);
             if (sscanf(line, "button %d", &a) == 1) hold('C', 4, a ? 0 : 4);
             if (sscanf(line, "turn %d", &a) == 1) turns += a;
             if (sscanf(line, "millivolts %d %d", &a, &b) == 2) avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_ADC_GETIRQ, a), b);

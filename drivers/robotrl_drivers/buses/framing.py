@@ -59,10 +59,11 @@ BROADCAST = 254
 
 
 class ServoCodec(Framing):
-    """Dynamixel and Feetech share their instructions, and differ in frames and in the width of an address."""
+    """Registers, read and written by address. Makers differ in their frames, and in the width of an address."""
 
     WIDTH: ClassVar[int]
     REPLY_OVERHEAD: ClassVar[int]
+    PROBE: ClassVar[tuple[int, int]] = (0, 6)  # the address and size that a roll call reads
 
     @abstractmethod
     def status(self, id: int, error: int, data: bytes = b"") -> bytes:
@@ -71,6 +72,18 @@ class ServoCodec(Framing):
     @abstractmethod
     def reply(self, packet: Packet) -> Reply | None:
         """None for a request, which an echoing adapter hands back."""
+
+    def family(self, id: int, probed: bytes) -> str | None:
+        """Where several families speak these frames: that of a servo, from its answer to PROBE."""
+        return None
+
+    def span(self, address: int, size: int) -> int:
+        """How many bytes to ask for, to get these."""
+        return max(size, 3)  # see the Feetech codec
+
+    def answers(self, request: bytes, packet: Packet) -> bool:
+        """False if the packet shows that it answers another request."""
+        return True
 
     def read(self, id: int, address: int, size: int) -> bytes:
         return self.encode(id, READ, self._numbers(address, size))

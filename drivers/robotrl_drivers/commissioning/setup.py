@@ -6,9 +6,10 @@ from robotrl.errors import InputError, RobotFault
 from robotrl.operator import Operator
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl.types import Json
-from robotrl_drivers.buses.chain.bus import ATTEMPTS, Bus
+from robotrl_drivers.buses.base import ATTEMPTS
+from robotrl_drivers.buses.chain.bus import Bus
 from robotrl_drivers.buses.chain.survey import Found, inspect
-from robotrl_drivers.commissioning.scan import Sighting, sightings
+from robotrl_drivers.commissioning.discovery import Sighting, sightings
 
 _EEPROM_S = 0.05
 
@@ -23,7 +24,7 @@ class Setup:
         """Set up the servos of these joints. Returns what was changed in each."""
         joints = {joint.name: joint for joint in self._model.joints}
         if len(ids) > 1:
-            seen = list(sightings(self._link, self._clock, [self._family], self._baud))
+            seen = list(sightings(self._link, self._clock, [self._family], self._baud, strangers=True))
             present = [(sighting.baud, servo) for sighting in seen for servo in sighting.servos]
             numbers = [servo.id for _, servo in present]
             if all(numbers.count(id) == 1 for id in ids.values()) and not any(s.shared for s in seen):
@@ -43,7 +44,7 @@ class Setup:
     def _await_one(self, joint: Joint, id: int, given: dict[int, str]) -> tuple[int, Found] | None:
         question = f"Connect only the servo for {joint.name}, which becomes ID {id}. Enter, or s to skip it:"
         while self._operator.ask(question).lower() != "s":
-            seen = list(sightings(self._link, self._clock, [self._family], self._baud))
+            seen = list(sightings(self._link, self._clock, [self._family], self._baud, strangers=True))
             if not (problem := _objection(seen, joint, given)):
                 return seen[0].baud, seen[0].servos[0]
             self._operator.say(problem)

@@ -1,37 +1,51 @@
 """Release every servo on a port now, whoever has it."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from robotrl.errors import RobotFault
 from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl.types import Json
-from robotrl_drivers.buses.base import Greeting
-from robotrl_drivers.buses.chain.bus import ATTEMPTS
-from robotrl_drivers.buses.registry import BUSES
-from robotrl_drivers.commissioning.scan import Sighting, discover
+from robotrl_drivers.buses.base import PATIENCE_S, Greeting, Servos, insist, wire_s
+from robotrl_drivers.buses.registry import BOARDS, BUSES
+from robotrl_drivers.commissioning.discovery import Sighting, discover, glimpse, greeting, suspects
 from robotrl_drivers.connection import Connection
 from robotrl_drivers.guardian.gate import stop_owner
-from robotrl_drivers.port import ANY_BAUD, PortBusy, SerialPort
+from robotrl_drivers.port import ANY_BAUD, PortBusy
 
 _GAP_S = 0.005
 
 
-def stop(connection: Connection) -> Json:
+def stop(connection: Connection, bus: str | None) -> Json:
     """Returns `by`, who sent the release, and `released`, the IDs for which it was read back."""
-    if stop_owner(connection.port):
+    port, clock = connection.port, connection.clock
+    drivers = suspects(port, connection.vendor(port), bus)
+    if connection.is_real and stop_owner(port):
         return {"by": "the run that has the port", "released": []}
     # The lock is only advice, and a stop must not wait for it.
-    with closing(SerialPort(connection.port, ANY_BAUD, exclusive=False)) as link:
-        _broadcast(link, connection.clock)
+    with closing(connection.open(port, ANY_BAUD, exclusive=False)) as link:
+        # These boards would take another bus's release for a move.
+        touchy = [driver for driver in drivers if not driver.HARMLESS_RELEASE]
+        if board := greeting(link, clock, touchy, PATIENCE_S):
+            drivers = [BOARDS[board.protocol]]
+            released = _read_back(link, clock, board)
+        else:
+            harmless = [d for d in drivers if d.HARMLESS_RELEASE or (bus and d.NAME not in BOARDS)]
+            _broadcast(link, clock, harmless)
+            if (chain := glimpse(link, clock, drivers)) and chain not in harmless:
+                _broadcast(link, clock, [chain])
     try:
-        link_again = connection.open(connection.port, ANY_BAUD)
+        link = connection.open(port, ANY_BAUD)
     except PortBusy:
         raise RobotFault(
-            f"the release was sent, but another program has {connection.port} and may switch torque on again. "
+            f"the release was sent, but another program has {port} and may switch torque on again. "
             "Close it, or switch the servos' power off"
         ) from None
-    with closing(link_again):
-        released = [id for found in discover(link_again, connection.clock) for id in _read_back(found)]
+    with closing(link):
+        if not board:
+            # With no servo heard, this may be a board that opening the port has reset.
+            sighted = discover(link, clock, drivers, patient=not chain)
+            released = [id for found in sighted for id in _read_back(link, clock, found)]
     if not released:
         raise RobotFault(
             "the release was sent, but nothing confirms it. If the servos hold, switch their power off"
@@ -39,29 +53,31 @@ def stop(connection: Connection) -> Json:
     return {"by": "this command", "released": released}
 
 
-def _broadcast(link: SerialLink, clock: Clock) -> None:
+def _broadcast(link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]]) -> None:
     frames: dict[int, bytes] = {}
-    ranked = [(*rate, bus.driver.RELEASE) for bus in BUSES.values() for rate in enumerate(bus.driver.BAUDS)]
+    ranked = [(*rate, driver.release(driver.IDS)) for driver in drivers for rate in enumerate(driver.BAUDS)]
     for _, baud, frame in sorted(ranked):
         frames[baud] = frames.get(baud, b"") + frame
     for baud, frame in frames.items():
         if link.set_baud(baud):
             for _ in range(3):
                 link.write(frame)
-                clock.sleep_until(clock.now() + _GAP_S + 10 * len(frame) / baud)
+                clock.sleep_until(clock.now() + _GAP_S + wire_s(len(frame), baud))
 
 
-def _read_back(sighting: Sighting | Greeting) -> list[int]:
+def _read_back(link: SerialLink, clock: Clock, sighting: Sighting | Greeting) -> list[int]:
     if isinstance(sighting, Greeting):
-        return [] if sighting.armed else list(sighting.ids)
-    held = ids = [servo.id for servo in sighting.servos]
-    for _ in range(3 * ATTEMPTS):
-        held = held and sighting.bus.release(held)
-    if held:
+        board = BOARDS[sighting.protocol]
+        ids = list(board.outputs(link, clock))
+        return [] if insist(board, link, clock, ids) else ids
+    family, ids = sighting.bus.family, [servo.id for servo in sighting.servos]
+    # An unknown model's torque switch may be anywhere.
+    known = [servo.id for servo in sighting.servos if servo.kind]
+    if held := insist(BUSES[family.name].driver, link, clock, known) or sorted({*ids} - {*known}):
         raise RobotFault(f"ID {held[0]} does not confirm its release. Switch the servos' power off")
     if sighting.shared:
         raise RobotFault(
-            f"the release was sent, but the servos that share ID {sighting.shared[0]} cannot confirm it. "
+            f"the servos that share ID {sighting.shared[0]} cannot confirm a release. "
             "If they hold, switch their power off"
         )
     return ids

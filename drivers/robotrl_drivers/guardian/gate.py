@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from robotrl.errors import InputError, RobotFault
 from robotrl.robot.serial_link import SerialLink
@@ -21,6 +22,11 @@ _CAUSES = {
     process.STOPPED: "stop: `robotrl stop` released the servos",
     process.UNWRITABLE: "link: the port takes no more bytes. Check its cable",
 }
+
+
+class Release(NamedTuple):
+    frames: tuple[bytes, ...]
+    gap_s: float  # after each; in all they must take less than the lease
 
 
 class Gate:
@@ -48,7 +54,7 @@ class Gate:
 
 
 class Guardian(Gate):
-    def __init__(self, link: SerialPort, release: bytes, bus: str, ids: Sequence[int]) -> None:
+    def __init__(self, link: SerialPort, release: Release, bus: str, ids: Sequence[int]) -> None:
         """With no `ids`, the servos stop by themselves, and a release need not be read back."""
         self._link: SerialPort = link
         address = stop_address(link.name)
@@ -62,7 +68,8 @@ class Guardian(Gate):
             listener.bind(str(address))
             listener.listen()
             fds = (link.fd, theirs.fileno(), listener.fileno())
-            arguments = map(str, (*fds, address, release.hex(), LEASE_S, *(heir if ids else ())))
+            frames = ",".join(frame.hex() for frame in release.frames)
+            arguments = map(str, (*fds, address, frames, release.gap_s, LEASE_S, *(heir if ids else ())))
             # In a session of its own, it outlasts Ctrl-C, Ctrl-Z and a kill of the whole job.
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", process.__file__, *arguments],

@@ -20,14 +20,12 @@ from pathlib import Path
 SEND, REST, SYNC = range(3)
 MESSAGE = struct.Struct("<BBH")  # kind, number, size of the frame; the answer is the number and a state
 FINE, HUNG, STOPPED, UNWRITABLE = range(4)
-_REPEATS = 6
-_GAP_S = 0.02
 _AGAIN_S = 0.5
 
 
 class _Watch:
-    def __init__(self, port: int, release: bytes, lease_s: float) -> None:
-        self.port, self.release_frame, self.lease_s = port, release, lease_s
+    def __init__(self, port: int, release: list[bytes], gap_s: float, lease_s: float) -> None:
+        self.port, self.release, self.gap_s, self.lease_s = port, release, gap_s, lease_s
         self.deadline_s: float | None = None  # None while torque is known to be off
         self.state = FINE
 
@@ -35,11 +33,10 @@ class _Watch:
         """Returns whether the port took the release."""
         self.state = self.state or state
         written = False
-        # The first may be swallowed by half a frame, or collide with a reply.
-        for _ in range(_REPEATS):
+        for frame in self.release:
             with suppress(OSError):
-                written |= os.write(self.port, self.release_frame) == len(self.release_frame)
-            time.sleep(_GAP_S)
+                written |= os.write(self.port, frame) == len(frame)
+            time.sleep(self.gap_s)
         if self.deadline_s is not None:
             self.deadline_s = time.monotonic() + _AGAIN_S
         return written
@@ -73,13 +70,15 @@ class _Watch:
                 owner.send(bytes([number, self.state]))
 
 
-def main(port: str, owner: str, listener: str, address: str, release: str, lease_s: str, *heir: str) -> None:
+def main(
+    port: str, owner: str, listener: str, address: str, release: str, gap_s: str, lease_s: str, *heir: str
+) -> None:
     # It ends when its owner does. No signal that is sent to both may end it first.
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_IGN)
     for fd in (owner, listener):
         os.set_inheritable(int(fd), False)
-    watch = _Watch(int(port), bytes.fromhex(release), float(lease_s))
+    watch = _Watch(int(port), list(map(bytes.fromhex, release.split(","))), float(gap_s), float(lease_s))
     try:
         with suppress(ConnectionError):
             watch.serve(socket.socket(fileno=int(owner)), socket.socket(fileno=int(listener)))

@@ -10,8 +10,7 @@ import time
 from contextlib import closing, suppress
 
 from robotrl.errors import InputError, RobotFault
-from robotrl_drivers.buses.chain.bus import Bus
-from robotrl_drivers.buses.registry import FAMILIES
+from robotrl_drivers.buses.registry import BUSES, FAMILIES
 from robotrl_drivers.port import RealClock, SerialPort
 
 _PAUSE_S = 0.25
@@ -21,6 +20,7 @@ def main(fd: str, device: str, lasting_name: str, baud: str, bus_name: str, *ids
     """While `fd` is alive, `device` is sure to be the same port. After that, only `lasting_name` can be."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     waiting, name, held = list(map(int, ids)), device, True
+    driver, group = BUSES[bus_name].driver, 1 if bus_name in FAMILIES else len(ids)
     while waiting:
         if held and not os.isatty(int(fd)):
             os.close(int(fd))  # which frees its number for the adapter's return
@@ -28,10 +28,10 @@ def main(fd: str, device: str, lasting_name: str, baud: str, bus_name: str, *ids
         if not name:
             return
         with suppress(InputError, RobotFault, OSError), closing(SerialPort(name, int(baud))) as link:
-            bus = Bus(link, FAMILIES[bus_name], RealClock())
-            bus.send(bus.family.release_all)
-            while waiting and bus.get(waiting[0], "torque", attempts=1) == 0:
-                del waiting[0]
+            link.write(driver.release(waiting))
+            # One at a time, so that a dead bus keeps the port for one time-out only.
+            while waiting and not driver.unreleased(link, RealClock(), waiting[:group]):
+                del waiting[:group]
         time.sleep(_PAUSE_S * bool(waiting))
 
 

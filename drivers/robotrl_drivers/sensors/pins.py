@@ -9,7 +9,6 @@ from robotrl.errors import InputError
 from robotrl.options import Options
 from robotrl.robot.sensor import Sensor
 from robotrl.robot.spec import RobotModel
-from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.sensors.fields import Fields
 
 
@@ -25,10 +24,10 @@ class AnalogueOptions(Options):
 
 
 class _Pin(Sensor):
+    input = "pins"
+
     def __init__(self, model: RobotModel, options: Any, field: str) -> None:
         super().__init__(model, options)
-        if model.bus not in BUSES or not BUSES[model.bus].driver.HAS_PINS:
-            raise InputError("this is an input of the Arduino bridge, which these servos do not use", "name")
         self._fields = Fields([field], model, "field")
         self.channels, self.partly = self._fields.channels, self._fields.partly
 

@@ -16,7 +16,8 @@ PERIOD_S = 0.01
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, channels: list[str]) -> None:
+        self.channels = channels
         self.due_s = -math.inf
         self.flipped_until_s = -math.inf  # until then, the location is a metre out
         self.blind_until_s = -math.inf
@@ -27,7 +28,7 @@ class Board:
 
     def line(self, state: State, now_s: float) -> bytes:
         self.due_s = now_s + PERIOD_S
-        values = {channel: state[channel].tolist() for channel in FIELDS if channel in state.layout}
+        values = {channel: state[channel].tolist() for channel in self.channels}
         place = values.get("location") or values.get("ball") or [0.0]
         place[:] = [self.scale * value for value in place] if "location" in values else place
         if now_s < self.blind_until_s or math.hypot(*place) > self.view_m:

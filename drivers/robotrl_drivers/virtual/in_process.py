@@ -3,7 +3,7 @@
 from robotrl.errors import RobotFault
 from robotrl.robot.serial_link import SerialLink
 from robotrl_drivers.connection import Connection
-from robotrl_drivers.guardian.gate import Gate
+from robotrl_drivers.guardian.gate import Gate, Release
 from robotrl_drivers.virtual.robot import VirtualRobot
 
 PORT, BOARD_PORT = "virtual:servos", "virtual:board"
@@ -21,21 +21,29 @@ class VirtualClock:
 
 
 class VirtualConnection(Connection):
+    is_real = False
+
     def __init__(self, robot: VirtualRobot) -> None:
         self.port, self.robot = PORT, robot
         self.clock = VirtualClock()
+        self.ports = [PORT, *(f"{PORT}{number}" for number in range(2, len(robot.limbs) + 1))]
 
-    def open(self, name: str, baud: int) -> SerialLink:
-        kinds = {PORT: _ServoLink, BOARD_PORT: _BoardLink}
-        return kinds[name](self, name, baud) if name in kinds else super().open(name, baud)
+    def open(self, name: str, baud: int, exclusive: bool = True) -> SerialLink:
+        if name in self.ports:
+            return _ServoLink(self, name, baud, self.ports.index(name))
+        return _BoardLink(self, name, baud, 0) if name == BOARD_PORT else super().open(name, baud, exclusive)
 
-    def guard(self, link: SerialLink, release: bytes, bus: str, ids: list[int]) -> Gate:
+    def vendor(self, name: str) -> int | None:
+        return self.robot.limbs[self.ports.index(name)].device.VENDOR if name in self.ports else None
+
+    def guard(self, link: SerialLink, release: Release, bus: str, ids: list[int]) -> Gate:
         return Gate(link)
 
 
 class _ServoLink:
-    def __init__(self, connection: VirtualConnection, name: str, baud: int) -> None:
+    def __init__(self, connection: VirtualConnection, name: str, baud: int, port: int) -> None:
         self._robot, self._clock = connection.robot, connection.clock
+        self._port, self._wire = port, connection.robot.limbs[port].wire
         self.name, self.baud = name, baud
 
     def set_baud(self, baud: int) -> bool:
@@ -43,13 +51,13 @@ class _ServoLink:
         return True
 
     def write(self, data: bytes) -> None:
-        self._robot.receive(data, self.baud, self._clock.now())
-        if self._clock.now() < self._robot.wire.unplugged_until_s:
+        self._robot.receive(data, self.baud, self._clock.now(), self._port)
+        if self._clock.now() < self._wire.unplugged_until_s:
             raise RobotFault(f"link: {self.name} failed (it is unplugged). Check its cable")
 
     def read(self, deadline_s: float) -> bytes:
-        self._clock.sleep_until(min(self._robot.wire.next_s, deadline_s))
-        return self._robot.wire.take(self._clock.now())
+        self._clock.sleep_until(min(self._wire.next_s, deadline_s))
+        return self._wire.take(self._clock.now())
 
     def close(self) -> None:
         pass

@@ -1,31 +1,51 @@
-"""A virtual robot: a device, its wire and a sensor board, over a plant. It has no clock and does no I/O."""
+"""A virtual robot: a device and a wire for each port, and a sensor board, over a plant. It does no I/O."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from robotrl.robot.spec import RobotModel
-from robotrl.robot.state import Layout, State
+from robotrl.robot.state import JOINT_CHANNELS, Layout, State
 from robotrl.types import Array
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
-from robotrl_drivers.virtual.board import Board
-from robotrl_drivers.virtual.device import Device, Quirks
+from robotrl_drivers.virtual.board import FIELDS, Board
+from robotrl_drivers.virtual.device import Device, Drive, Quirks
 from robotrl_drivers.virtual.plant import Plant
 from robotrl_drivers.virtual.wire import Wire
+from robotrl_drivers.wiring import Line
 
 NAME = "virtual robot"
 _CHUNK_S = 0.02
 _SETTLING_S = 3.0  # after this long limp, physics stops even if something still trembles
 
 
+class Limb(NamedTuple):
+    """What hangs on one port."""
+
+    line: Line
+    device: Device
+    wire: Wire
+
+
 class VirtualRobot:
-    def __init__(self, model: RobotModel, plant: Plant, baud: int, quirks: Quirks, seed: int) -> None:
-        self.model, self.plant, self.baud = model, plant, baud
+    def __init__(
+        self, model: RobotModel, plant: Plant, lines: Sequence[Line], quirks: Quirks, seed: int
+    ) -> None:
+        self.model, self.plant = model, plant
         self._rng, wire_rng, self._board_rng = np.random.default_rng(seed).spawn(3)
-        self.wire, self.board = Wire(wire_rng), Board()
-        self.device, mounts = _assemble(model, baud, quirks)
+        self.limbs, mounts = list[Limb](), dict[str, JointCalibration]()
+        for line in lines:
+            own = _mounts(line)
+            device = BUSES[line.driver.NAME].virtual(line.model, own, line.baud, quirks)
+            self.limbs.append(Limb(line, device, Wire(wire_rng, device.FULL_DUPLEX)))
+            mounts |= zip(line.model.names, own, strict=True)
+        _, self.device, self.wire = self.limbs[0]
+        self._order = np.argsort([joint for line in lines for joint in line.joints])
+        self.board = Board([channel for channel in FIELDS if channel in plant.layout])
         self.calibration = Calibration.begun(NAME, model)
         for joint in model.joints:
             self.calibration.add(joint, mounts[joint.name])
@@ -47,6 +67,7 @@ class VirtualRobot:
         self._held, self._limp_s = pose is not None, 0.0
         self._state: State | None = None
         self._settings = np.zeros((4, len(self.model.joints)))  # as last given to the plant
+        self._drives: list[Drive] = []
         self.refresh()
 
     def sense(self) -> State:
@@ -56,13 +77,24 @@ class VirtualRobot:
             )
         return self._state
 
-    def receive(self, data: bytes, baud: int, now_s: float) -> None:
-        """Take bytes that the host wrote to the main port at this time."""
-        arrival_s, data = self.wire.carry(data, baud, now_s)
+    def receive(self, data: bytes, baud: int, now_s: float, port: int = 0) -> None:
+        """Take bytes that the host wrote to a servo port at this time."""
+        line, device, wire = self.limbs[port]
+        arrival_s, data = wire.carry(data, baud, now_s)
         self.advance(arrival_s)
         if data:
-            self.wire.answer(self.device.receive(data, baud, arrival_s, self.sense, self.wire.damage), baud)
-            self.refresh()
+            sense = self.sense if len(self.limbs) == 1 else partial(self._sense_part, line.joints)
+            wire.answer(device.receive(data, baud, arrival_s, sense, wire.damage), baud)
+            if device.stirred:
+                self.refresh()
+
+    def _sense_part(self, joints: list[int]) -> State:
+        state = self.sense()
+        parts = {
+            n: state[n][joints] if n in (*JOINT_CHANNELS, "duty") else state[n] for n in state.layout.sizes
+        }
+        layout = Layout({name: len(part) for name, part in parts.items()})
+        return State(state.time_s, np.concatenate(list(parts.values())), layout)
 
     def tell_board(self, data: bytes, now_s: float) -> None:
         self.advance(now_s)
@@ -78,7 +110,11 @@ class VirtualRobot:
 
     def refresh(self) -> None:
         """Have the motors do what the device now asks."""
-        caps, speeds, gains, self._commands, ramps = np.array(self.device.drives(), dtype=float).T
+        drives = [drive for limb in self.limbs for drive in limb.device.drives()]
+        if drives == self._drives:
+            return
+        self._drives = drives
+        caps, speeds, gains, self._commands, ramps = np.array(drives, dtype=float)[self._order].T
         settings = np.where(caps == 0, 0.0, [caps, speeds, gains, ramps])
         if not np.array_equal(settings, self._settings):
             caps, speeds, gains, ramps = self._settings = settings
@@ -104,7 +140,7 @@ class VirtualRobot:
                     self.plant.heat(self.warming_c_s * steps * dt)
                 if self.watcher:
                     self.watcher()
-            changed = self.device.tick(self.now_s)
+            changed = any([limb.device.tick(self.now_s) for limb in self.limbs])  # noqa: C419 (each must run)
             while self.scheduled and self.scheduled[0][0] <= self.powered_s:
                 self.scheduled.pop(0)[1]()
                 changed = True
@@ -112,23 +148,28 @@ class VirtualRobot:
                 self.refresh()
 
 
-def _assemble(model: RobotModel, baud: int, quirks: Quirks) -> tuple[Device, dict[str, JointCalibration]]:
+def _mounts(line: Line) -> list[JointCalibration]:
     """Horns are fitted as a builder would: a little off centre, and every other one mirrored."""
-    driver, virtual = BUSES[model.bus]
-    per_rad, (least, most) = driver.COUNTS_PER_RAD, driver.COUNTS
-    centre = math.ceil((least + most) / 2)
-    mounts = {}
-    for index, joint in enumerate(model.joints):
-        span = usable_range(model, joint)
+    mounts = []
+    for index, id, joint in zip(line.joints, line.ids, line.model.joints, strict=True):
+        (per_rad, least, most), span = line.driver.counts(joint.servo), usable_range(line.model, joint)
         direction, middle = -1 if index % 2 else 1, sum(span or (0, 0)) / 2
-        zero = round(centre + per_rad * (0.05 * math.sin(3 * index + 1) - direction * middle))
-        low, high = sorted(direction * (end - zero) / per_rad for end in (least, most))
-        mounts[joint.name] = JointCalibration(
-            id=index + 1,
-            zero=zero,
-            direction=1 if direction > 0 else -1,
-            counts_per_rad=per_rad,
-            range_rad=span and (max(low, span[0]), min(high, span[1])),
-            settings=dict.fromkeys(driver.FRAME, 0),
+        if span and span[1] - span[0] > (travel := (most - least) / per_rad):
+            # The servo cannot cover the joint's range, so it is centred on the poses that the robot needs.
+            slack = (span[1] - span[0] - travel) / 2
+            middle = min(max((joint.home_rad + joint.rest_rad) / 2, middle - slack), middle + slack)
+        zero = round(
+            math.ceil((least + most) / 2) + per_rad * (0.05 * math.sin(3 * index + 1) - direction * middle)
         )
-    return virtual(model, list(mounts.values()), baud, quirks), mounts
+        low, high = sorted(direction * (end - zero) / per_rad for end in (least, most))
+        mounts.append(
+            JointCalibration(
+                id=id,
+                zero=zero,
+                direction=1 if direction > 0 else -1,
+                counts_per_rad=per_rad,
+                range_rad=span and (max(low, span[0]), min(high, span[1])),
+                settings=dict.fromkeys(line.driver.FRAME, 0),
+            )
+        )
+    return mounts

@@ -1,4 +1,4 @@
-"""A virtual robot on two pseudo-terminals, in real time. It outlives its clients."""
+"""A virtual robot on pseudo-terminals, in real time. It outlives its clients."""
 
 import os
 import select
@@ -49,23 +49,28 @@ class _Terminal:
 class Terminals:
     def __init__(self, robot: VirtualRobot) -> None:
         self._robot = robot
-        self._main, self._board = _Terminal(robot.baud), _Terminal(115_200)
-        self.port, self.board_port = self._main.name, self._board.name
+        self._mains, self._board = [_Terminal(limb.line.baud) for limb in robot.limbs], _Terminal(115_200)
+        self.ports, self.board_port = [main.name for main in self._mains], self._board.name
 
     def serve(self, console: int | None, obey: Callable[[str], None]) -> None:
         """Until interrupted. Each line typed on the `console` descriptor goes to `obey`."""
-        robot, main, board = self._robot, self._main, self._board
+        robot, board = self._robot, self._board
         began_s, typed = time.monotonic() - robot.now_s, b""
-        watched = [main.fd, board.fd] + ([] if console is None else [console])
+        watched = [each.fd for each in (*self._mains, board)] + ([] if console is None else [console])
         while True:
-            wait_s = began_s + min(robot.wire.next_s, robot.board.due_s) - time.monotonic()
+            wait_s = (
+                began_s
+                + min(robot.board.due_s, *(limb.wire.next_s for limb in robot.limbs))
+                - time.monotonic()
+            )
             ready = select.select(watched, [], [], max(wait_s, 0.0))[0]
-            if main.fd in ready:
-                baud = main.baud(robot.baud)
-                # Bytes at a rate that nothing here speaks are noise, and must not hold up the wire.
-                if (data := main.read()) and baud > 1:
-                    robot.receive(data, baud, time.monotonic() - began_s)
-            main.write(robot.wire.take(time.monotonic() - began_s))
+            for port, (main, limb) in enumerate(zip(self._mains, robot.limbs, strict=True)):
+                if main.fd in ready:
+                    baud = main.baud(limb.line.baud)
+                    # Bytes at a rate that nothing here speaks are noise, and must not hold up the wire.
+                    if (data := main.read()) and baud > 1:
+                        robot.receive(data, baud, time.monotonic() - began_s, port)
+                main.write(limb.wire.take(time.monotonic() - began_s))
             if board.fd in ready:
                 robot.tell_board(board.read(), time.monotonic() - began_s)
             board.write(robot.board_line(time.monotonic() - began_s))
@@ -80,5 +85,5 @@ class Terminals:
                     obey(line.decode(errors="replace"))
 
     def close(self) -> None:
-        self._main.close()
-        self._board.close()
+        for terminal in (*self._mains, self._board):
+            terminal.close()

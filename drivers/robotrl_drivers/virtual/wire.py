@@ -9,8 +9,8 @@ from robotrl_drivers.virtual.device import Answer
 
 
 class Wire:
-    def __init__(self, rng: Rng) -> None:
-        self._rng = rng
+    def __init__(self, rng: Rng, full_duplex: bool) -> None:
+        self._rng, self._full_duplex = rng, full_duplex
         self.paced = True  # whether bytes take their time on the wire
         self.loss = 0.0  # the share of frames lost, each way
         self.corruption = 0.0  # the share of frames with one bit flipped, each way
@@ -34,22 +34,24 @@ class Wire:
     def damage(self, id: int, frame: bytes) -> bytes:
         if self.loss and self._rng.random() < self.loss:
             return b""
-        if self.corruption and self._rng.random() < self.corruption:
+        if frame and self.corruption and self._rng.random() < self.corruption:
             at, bit = divmod(int(self._rng.integers(8 * len(frame))), 8)
             return frame[:at] + bytes([frame[at] ^ 1 << bit]) + frame[at + 1 :]
         return frame
 
-    def answer(self, answers: list[Answer], baud: int) -> None:
+    def answer(self, answers: list[Answer], baud: int, from_s: float = -math.inf) -> None:
         # A USB adapter hands over what it has at most once a millisecond, so a burst is queued whole.
-        burst = b""
+        burst, free_s = b"", max(self._free_s, from_s)
         for delay_s, id, frame in answers:
-            self._free_s += self.paced * (delay_s + 10 * len(frame) / baud)
+            free_s += self.paced * (delay_s + 10 * len(frame) / baud)
             if id in self.late:
-                self._push(self._free_s + self.late.pop(id), frame)
+                self._push(free_s + self.late.pop(id), frame)
             else:
                 burst += frame
         if burst:
-            self._push(self._free_s, burst)
+            self._push(free_s, burst)
+        if not self._full_duplex:
+            self._free_s = free_s
 
     @property
     def next_s(self) -> float:

@@ -20,7 +20,7 @@ from robotrl.policies.base import RAMP_S
 from robotrl.rollout.executors import Job, run_jobs
 from robotrl.safety.limits import Limits
 from robotrl.tasks.base import TaskOptions, Unscored
-from robotrl_drivers.buses.bridge.codec import PULSE_US
+from robotrl_drivers.buses.board import PULSE_US
 from robotrl_drivers.calibration import Scale
 
 FORMAT = 1

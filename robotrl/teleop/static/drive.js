@@ -56,6 +56,7 @@ function rows(template, table, names) {
 function build() {
   $("name").textContent = `${about.name} · ${about.ran_on}`;
   $("lost").textContent = about.lost.join(" ");
+  $("estimated").hidden = !about.estimated;
   $("world").hidden = !about.simulated;
   $("trimming").hidden = !about.trims;
   $("terrain").append(...about.terrains.map((name) => new Option(name)));

@@ -1,7 +1,9 @@
-"""Hobby servos on the Arduino bridge. They report nothing: no position, load or heat."""
+"""Hobby servos on the Arduino bridge: on its own pins, or on PCA9685 boards beside an MPU-6050."""
 
+import itertools
+import math
 import statistics
-import struct
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,40 +11,39 @@ from robotrl.errors import InputError, RobotFault
 from robotrl.robot.backend import Caps
 from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl.types import Array
-from robotrl_drivers.buses.base import BOOT_S, Greeting, Servos
+from robotrl_drivers.buses.base import ATTEMPTS, BOOT_S, PATIENCE_S, USB_S, Greeting, Pace, arrivals, wire_s
+from robotrl_drivers.buses.board import Board
 from robotrl_drivers.buses.bridge import codec as bridge
-from robotrl_drivers.buses.bridge.codec import BridgeCodec, Power, Status
+from robotrl_drivers.buses.bridge.codec import BridgeCodec, Image, Power, Status
 from robotrl_drivers.buses.bridge.firmware import flash_command
-from robotrl_drivers.buses.chain.bus import ATTEMPTS, PATIENCE_S
 
-_SILENCE_S = 0.25
 _CODEC = BridgeCodec()
+_NUMBERS = itertools.cycle(range(256))
+_IMU_GAP_S = 0.5  # a mean over longer than this says nothing of the present
 _CAUSES = {
     Power.BOOTED: "brown-out: the bridge rebooted in mid-trial. Give the servos a supply of their own",
     Power.RELEASED: "torque: the bridge was released by something other than this run",
     Power.TIMED_OUT: f"link: no command reached the bridge for {bridge.TIMEOUT_S:g} s, so it stopped its pulses",
     Power.BUTTON: "stop: the bridge's stop button was pressed",
     Power.REFUSED: "the bridge refuses these pulse limits; run `robotrl calibrate` again",
+    Power.LOST_BOARD: "link: a PCA9685 rebooted, or no longer answers the bridge. Check its wires",
 }
 
 
 class Poller:
     def __init__(self, link: SerialLink, clock: Clock) -> None:
-        self._link, self._clock, self._number = link, clock, 0
+        self._link, self._clock = link, clock
 
     def poll(self, deadline_s: float) -> Status | None:
         """The answer carries its request's number, so a late one is never taken for it."""
-        self._number = (self._number + 1) % 256
+        asked, pending = next(_NUMBERS), b""
         self._link.read(0.0)
-        self._link.write(_CODEC.encode(self._number, bridge.POLL))
-        pending = b""
-        while data := self._link.read(deadline_s):
-            packets, pending, _ = _CODEC.split(pending + data, bridge.STATUS_BODY.size)
+        self._link.write(_CODEC.encode(asked, bridge.POLL))
+        for data in arrivals(self._link, self._clock, deadline_s):
+            packets, pending, _ = _CODEC.split(pending + data, bridge.I2C.status_size)
             for number, kind, payload in packets:
-                if (number, kind, len(payload)) == (self._number, bridge.STATUS, bridge.STATUS_BODY.size):
+                if (number, kind) == (asked, bridge.STATUS) and len(payload) >= bridge.PINS_ONLY.status_size:
                     return Status.unpack(payload)
-            if self._clock.now() > deadline_s:
-                break
         return None
 
     def await_status(self, within_s: float) -> Status | None:
@@ -51,22 +52,49 @@ class Poller:
             pass
         return status
 
-    def cycle_time(self) -> tuple[float, float]:
+    def cycle_time(self, image: Image) -> tuple[float, float]:
         times = []
         for _ in range(7):
             began_s = self._clock.now()
             self.poll(began_s + PATIENCE_S)
             times.append(self._clock.now() - began_s)
-        write_s, read_s = (10 * size / self._link.baud for size in (7 + 2 * bridge.CHANNELS, 28))
+        write_s, read_s = _wire_s(image)
         return write_s + max(statistics.median(times), read_s), write_s + read_s
 
 
-class BridgeServos(Servos):
-    CHANNELS = ()
-    RELEASE = _CODEC.encode(0, bridge.RELEASE)
-    BAUDS, IDS, CAPS_DRIVE = (bridge.BAUD,), range(1, bridge.CHANNELS + 1), False
-    HAS_PINS = True
-    UNIT, COUNTS, COUNTS_PER_RAD = "us", bridge.PULSE_US, 2000 / np.pi
+def _wire_s(image: Image) -> tuple[float, float]:
+    """For the goals, and for a poll with its answer."""
+    return wire_s(7 + 2 * image.channels, bridge.BAUD), wire_s(14 + image.status_size, bridge.BAUD)
+
+
+class BridgeServos(Board):
+    NAME, TITLE = "bridge", "the bridge"
+    BAUDS, IDS = (bridge.BAUD,), range(1, bridge.I2C.channels + 1)
+    INPUTS, STOPS_ITSELF, HARMLESS_RELEASE = ("pins", "imu"), True, True
+
+    @classmethod
+    def settings(cls, ids: Sequence[int], imu: bool = False) -> list[str]:
+        """Those of `make` for the firmware that this robot needs: none, if the Arduino's own pins will do."""
+        return ["I2C=1"] * (max(ids) > bridge.CHANNELS or imu)
+
+    @classmethod
+    def pace(cls, ids: Sequence[int], baud: int, period_s: float, share: float) -> Pace | None:
+        write_s, read_s = _wire_s(bridge.I2C if cls.settings(ids) else bridge.PINS_ONLY)
+        return Pace(write_s) if write_s + read_s + USB_S <= share * period_s else None
+
+    @classmethod
+    def release(cls, ids: Sequence[int]) -> bytes:
+        return _CODEC.encode(0, bridge.RELEASE)
+
+    @classmethod
+    def unreleased(cls, link: SerialLink, clock: Clock, ids: Sequence[int]) -> list[int]:
+        status = Poller(link, clock).poll(clock.now() + PATIENCE_S)
+        return [] if status and status.power != Power.ARMED else list(ids)
+
+    @classmethod
+    def outputs(cls, link: SerialLink, clock: Clock) -> Sequence[int]:
+        status = Poller(link, clock).await_status(ATTEMPTS * PATIENCE_S)
+        return status.outputs if status else cls.IDS
 
     @classmethod
     def greet(cls, link: SerialLink, clock: Clock, within_s: float) -> Greeting | None:
@@ -74,71 +102,90 @@ class BridgeServos(Servos):
         if not link.set_baud(bridge.BAUD) or not (status := poller.await_status(within_s)):
             return None
         details = {"firmware": status.version, "encoder": status.encoder, "analogue_v": status.volts}
+        if status.image is bridge.I2C:
+            details["i2c"] = [name for bit, name in enumerate(bridge.DEVICES) if status.devices >> bit & 1]
         pressed = ["the bridge's stop button is pressed, or was"] * (status.power == Power.BUTTON)
-        return Greeting("bridge", poller.cycle_time(), status.power == Power.ARMED, cls.IDS, details, pressed)
+        name = Pca9685Servos.NAME if status.devices & ~bridge.HAS_IMU else BridgeServos.NAME
+        return Greeting(name, poller.cycle_time(status.image or bridge.PINS_ONLY), details, pressed)
 
-    def connect(self, period_s: float) -> tuple[float, float]:
-        self._poller = Poller(self.link, self.clock)
+    def _connect(self) -> tuple[float, float]:
+        self._poller, port = Poller(self.link, self.clock), f"PORT={self.link.name}"
+        i2c = self.settings(self.ids, "imu" in self.wanted)
         if not (status := self._poller.await_status(BOOT_S)):
             raise InputError(
                 f"no bridge answers on {self.link.name}. Find its port with `robotrl scan`, or flash the Arduino: "
-                f"{flash_command(f'PORT={self.link.name}')}"
+                f"{flash_command(port, *i2c)}"
             )
-        if status.version != bridge.VERSION:
+        if not status.image or (i2c and status.image is not bridge.I2C):
             raise InputError(
-                f"the bridge has firmware {status.version}, not {bridge.VERSION}; flash it again: {flash_command()}"
+                f"the bridge's firmware ({status.version}) is not the one for this robot; flash it again: "
+                f"{flash_command(port, *i2c)}"
             )
-        self._channels = np.array(self.scale.ids) - 1
-        self._ends = np.clip(np.sort(self.scale.counts(self.scale.ranges), axis=0), *bridge.PULSE_US)
-        self._last = self.model.rest
-        return self._poller.cycle_time()
+        if missing := [id for id in self.ids if id not in status.outputs]:
+            raise InputError(
+                f"channel {missing[0]} needs {bridge.DEVICES[missing[0] > 16]}, which the bridge does not find. "
+                "Check its wires and its address jumpers",
+                "hardware.ids",
+            )
+        if "imu" in self.wanted and not status.devices & bridge.HAS_IMU:
+            raise InputError(f"the bridge finds no {bridge.DEVICES[2]}. Check its wires", "hardware.sensors")
+        self._image, self._channels = status.image, np.array(self.ids) - 1
+        self._before, self._before_s = status, self.clock.now()
+        return self._poller.cycle_time(self._image)
 
-    def arm(self, caps: Caps) -> None:
-        rows = np.zeros((bridge.CHANNELS, 4), "<u2")
-        stride = np.maximum(np.floor(caps.speed_rad_s * abs(self.scale.per_rad) * bridge.FRAME_S), 1)
-        rows[self._channels] = np.column_stack([*self._ends, self._pulses(self._last), stride])
+    def _switch_on(self, caps: Caps) -> None:
+        image, rows = self._image, np.zeros((self._image.channels, 4), int)
+        stride = np.clip(caps.speed_rad_s * abs(self.scale.per_rad) * bridge.FRAME_S, 1, image.most_stride)
+        rows[self._channels] = np.column_stack([*self._ends, self._counted(self._last), stride])
+        frame = _CODEC.encode(0, bridge.ARM, b"".join(image.channel.pack(*row) for row in rows.tolist()))
         for _ in range(ATTEMPTS):
-            self.gate.send(_CODEC.encode(0, bridge.ARM, rows.tobytes()))
+            self.gate.send(frame)
             status = self._poller.poll(self.clock.now() + PATIENCE_S)
             if status and status.power == Power.ARMED:
-                self.armed, self._heard_s = True, self.clock.now()
                 return
             if status and status.power in (Power.BUTTON, Power.REFUSED):
                 raise RobotFault(_CAUSES[Power(status.power)])
-        raise _silent()
+        raise (
+            RobotFault(_CAUSES[Power.LOST_BOARD])
+            if status and status.power == Power.LOST_BOARD
+            else self._silent()
+        )
 
-    def command(self, command: Array) -> None:
-        pulses = np.zeros(bridge.CHANNELS, int)
-        pulses[self._channels], self._last = self._pulses(command), command
-        self.gate.send(_CODEC.encode(0, bridge.GOALS, struct.pack(f"<{bridge.CHANNELS}H", *pulses)))
+    def _goals(self, counts: Array) -> bytes:
+        pulses = np.zeros(self._image.channels, "<u2")
+        pulses[self._channels] = counts
+        return _CODEC.encode(0, bridge.GOALS, pulses.tobytes())
 
-    def read(self, deadline_s: float) -> Array:
-        self.inputs.clear()
-        if status := self._poller.poll(deadline_s):
-            self._heard_s = self.clock.now()
-            self.inputs.update(status.volts, encoder=status.encoder)
-            if self.armed and status.power != Power.ARMED:
-                self.gate.check()
-                raise RobotFault(_CAUSES.get(Power(status.power), "the bridge has stopped"))
-        else:
-            self.lost["bridge"] += 1
-            # With no joint readings to go stale, nothing above would notice.
-            if self.armed and self.clock.now() - self._heard_s > _SILENCE_S:
-                raise _silent()
-        return np.empty((0, len(self._channels)))
+    def _poll(self, deadline_s: float) -> bool:
+        if not (status := self._poller.poll(deadline_s)):
+            return False
+        self.inputs.update(status.volts, encoder=status.encoder)
+        if self.armed and status.power != Power.ARMED:
+            self.gate.check()
+            raise RobotFault(_CAUSES.get(Power(status.power), "the bridge has stopped"))
+        if "imu" in self.wanted:
+            self._take_imu(status)
+        return True
 
-    def confirm_release(self) -> list[str]:
-        for _ in self.insist():
-            status = self._poller.poll(self.clock.now() + PATIENCE_S)
-            if status and status.power != Power.ARMED:
-                return []
-        return self.model.names
+    def _take_imu(self, status: Status) -> None:
+        """The firmware adds up every sample, so these are the means since the last answer, whatever was lost."""
+        before, passed_s = self._before, self.clock.now() - self._before_s
+        self._before, self._before_s = status, self.clock.now()
+        samples = (status.samples - before.samples) % 2**16
+        # More samples than there was time for: it has rebooted, and counts anew.
+        if passed_s < _IMU_GAP_S and 0 < samples <= (passed_s + PATIENCE_S) / bridge.SAMPLE_S:
+            sums = [
+                math.remainder(now - then, 2**32) for now, then in zip(status.sums, before.sums, strict=True)
+            ]
+            means = np.multiply(sums, bridge.IMU_UNITS) / samples
+            self.inputs.update(
+                zip(bridge.IMU_AXES, means.tolist(), strict=True), span_s=samples * bridge.SAMPLE_S
+            )
 
-    def _pulses(self, angles: Array) -> Array:
-        return np.clip(self.scale.counts(angles), *self._ends)
 
+class Pca9685Servos(BridgeServos):
+    NAME = "pca9685"
 
-def _silent() -> RobotFault:
-    return RobotFault(
-        "stale: the bridge does not answer. Check its cable; a brown-out also silences it for a while"
-    )
+    @classmethod
+    def settings(cls, ids: Sequence[int], imu: bool = False) -> list[str]:
+        return ["I2C=1"]

@@ -8,7 +8,8 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.types import Array
-from robotrl_drivers.buses.bridge.codec import FRAME_S, PULSE_US
+from robotrl_drivers.buses.board import PULSE_US
+from robotrl_drivers.buses.bridge.codec import FRAME_S
 from robotrl_drivers.calibration import Scale
 
 FORMAT = 1
@@ -43,7 +44,8 @@ def gait_header(names: list[str], times: Array, angles: Array, scale: Scale, spe
         "/* Written by `robotrl export`, for one physical robot's calibration. */\n"
         "#include <stdint.h>\n\n"
         "#ifndef PROGMEM\n#define PROGMEM\n#endif\n\n"
-        f"#define GAIT_FORMAT {FORMAT}\n#define GAIT_JOINTS {len(names)}\n#define GAIT_FRAMES {len(frames)}\n\n"
+        f"#define GAIT_FORMAT {FORMAT}\n#define GAIT_JOINTS {len(names)}\n#define GAIT_FRAMES {len(frames)}\n"
+        f"#define GAIT_CHANNELS {max(scale.ids)}\n\n"
         "/* Each joint's channel, shortest and longest pulse, and most change in a frame. */\n"
         f"static const uint16_t gait_joints[GAIT_JOINTS][4] = {{\n{joints}}};\n\n"
         "/* Pulse widths in microseconds, every 20 ms, from rest back to rest. */\n"

@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from robotrl.robot.serial_link import Clock, SerialLink
+from robotrl_drivers.buses.base import ATTEMPTS, PATIENCE_S, arrivals, wire_s
 from robotrl_drivers.buses.chain.registers import Family
 from robotrl_drivers.buses.framing import Reply
 
-PATIENCE_S = 0.06  # beyond the wire time: an FTDI adapter alone may hold a reply for 16 ms
-ATTEMPTS = 4
 _RETURN_DELAY_S = 0.0005
 
 
@@ -22,28 +21,35 @@ class Bus:
         self.codec = family.codec
         self.doubled = Counter[int]()  # replies beyond one to a request, by ID
         self.junk = 0  # bytes that belonged to no frame
+        self.errors: dict[int, int] = {}  # the error byte of the newest `read`, by ID
+        self._request = b""
 
     def wire_s(self, count: int) -> float:
-        return 10 * count / self.link.baud
+        return wire_s(count, self.link.baud)
 
     def send(self, frame: bytes) -> None:
         """Whatever arrived before a request cannot be its answer."""
         self.link.read(0.0)
         self.link.write(frame)
+        self._request = frame
 
     def gather(self, size: int, deadline_s: float, last: int | None = None) -> dict[int, Reply]:
         """Replies of exactly this size, until the deadline or until `last` has answered."""
         replies: dict[int, Reply] = {}
         pending, codec = b"", self.codec
-        while data := self.link.read(deadline_s):
+        for data in arrivals(self.link, self.clock, deadline_s):
             packets, pending, junk = codec.split(pending + data, max(size + 1, 4))
             self.junk += junk
             for packet in packets:
-                if (reply := codec.reply(packet)) and len(reply.data) == size:
+                if (
+                    (reply := codec.reply(packet))
+                    and len(reply.data) == size
+                    and codec.answers(self._request, packet)
+                ):
                     if packet.id in replies:
                         self.doubled[packet.id] += 1
                     replies[packet.id] = reply
-            if last in replies or self.clock.now() > deadline_s:
+            if last in replies:
                 break
         return replies
 
@@ -54,12 +60,13 @@ class Bus:
         return self.gather(size, self.clock.now() + self.wire_s(len(frame)) + replies_s + PATIENCE_S, last)
 
     def read(self, id: int, address: int, size: int, attempts: int = ATTEMPTS) -> bytes | None:
-        asked = max(size, 3)  # see the Feetech codec
+        asked = self.codec.span(address, size)
         for attempt in range(attempts):
             if reply := self.ask(self.codec.read(id, address, asked), asked, id).get(id):
                 if attempt:
                     # Let any late reply come and go, so that it is not taken for the next request's.
                     self.gather(0, self.clock.now() + PATIENCE_S)
+                self.errors[id] = reply.error
                 return reply.data[:size]
         return None
 
@@ -71,12 +78,20 @@ class Bus:
     def get_all(self, ids: list[int], name: str, attempts: int = ATTEMPTS) -> dict[int, int]:
         """One register of every servo that answers."""
         register = self.family[name]
-        frame = self.codec.sync_read(bytes(ids), register.address, register.size)
-        replies = self.ask(frame, register.size, ids[-1], len(ids))
+        replies = {}
+        if self.family.has_sync_read:
+            frame = self.codec.sync_read(bytes(ids), register.address, register.size)
+            replies = self.ask(frame, register.size, ids[-1], len(ids))
         values = {id: register.unpack(replies[id].data, register.address) for id in ids if id in replies}
         # One silent servo may silence those listed after it, so the rest are asked singly.
         singly = {id: self.get(id, name, attempts) for id in ids if id not in values}
         return values | {id: value for id, value in singly.items() if value is not None}
+
+    def faults(self, id: int) -> int | None:
+        """Its fault bits: from their register, or else from a reply's error byte."""
+        if "faults" in self.family.registers:
+            return self.get(id, "faults")
+        return None if self.get(id, "torque") is None else self.errors[id] & sum(self.family.faults)
 
     def group_write(self, name: str, values: Mapping[int, int]) -> bytes:
         register = self.family[name]

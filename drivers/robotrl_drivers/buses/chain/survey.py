@@ -7,15 +7,15 @@ from robotrl.errors import InputError
 from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel
-from robotrl_drivers.buses.chain.bus import PATIENCE_S, Bus
-from robotrl_drivers.buses.chain.registers import TURN, Family
+from robotrl_drivers.buses.base import PATIENCE_S
+from robotrl_drivers.buses.chain.bus import Bus
+from robotrl_drivers.buses.chain.registers import Family, Model
 from robotrl_drivers.buses.framing import BROADCAST, PING
 from robotrl_drivers.calibration import Scale
 
 MAX_ID = 252
 _PING_SLOT_S = 0.003  # Dynamixels answer a broadcast in the order of their IDs; the SDK allows this for each
 _TURNAROUND_S = 0.0008
-_PROBE = 5  # bytes; no Feetech request has as many
 
 
 @dataclass(frozen=True)
@@ -23,19 +23,29 @@ class Found:
     family: Family
     id: int
     values: dict[str, int]
+    stranger: str | None = (
+        None  # the family that it really belongs to, if another; `values` then mean nothing
+    )
+
+    @property
+    def kind(self) -> Model | None:
+        return None if self.stranger else self.family.models.get(self.values["model"])
 
     @property
     def model(self) -> str:
-        return self.family.model_name(self.values["model"])
+        return f"a {self.stranger} servo" if self.stranger else self.family.model_name(self.values["model"])
 
     @property
     def baud(self) -> int | None:
-        return next((rate for rate, code in self.family.bauds.items() if code == self.values["baud"]), None)
+        return next(
+            (rate for rate, code in self.family.bauds.items() if code == self.values.get("baud")), None
+        )
 
     @property
     def position_range(self) -> tuple[int, int]:
         # Limits of 0 and 0 mean none.
-        return self.values["min_position"], min(self.values["max_position"] or TURN, TURN - 1)
+        assert self.kind
+        return self.values["min_position"], min(self.values["max_position"] or self.kind.top, self.kind.top)
 
     @property
     def frame(self) -> dict[str, int]:
@@ -49,7 +59,7 @@ class Found:
 
 def inspect(bus: Bus, id: int) -> Found | None:
     family = bus.family
-    values: dict[str, int] = {}
+    values = dict(family.constants)
     for start, size in family.spans:
         if (data := bus.read(id, start, size)) is None:
             return None
@@ -58,9 +68,11 @@ def inspect(bus: Bus, id: int) -> Found | None:
             for name, register in family.registers.items()
             if start <= register.address <= start + size - register.size
         }
+        if start == 0 and (own := bus.codec.family(id, data)) not in (None, family.name):
+            return Found(family, id, {}, own)
         if values["model"] not in family.models:
             break  # its memory is laid out in some other way
-    return Found(family, id, values)
+    return Found(family, id, {"faults": bus.errors[id] & sum(family.faults)} | values)
 
 
 def roll_call(bus: Bus) -> list[int]:
@@ -69,49 +81,55 @@ def roll_call(bus: Bus) -> list[int]:
         bus.send(bus.codec.encode(BROADCAST, PING))
         return sorted(bus.gather(3, bus.clock.now() + MAX_ID * _PING_SLOT_S + PATIENCE_S))
     # Each request gets only its time on the wire. A slow adapter's replies are picked up as they come.
-    received = b""
+    received, (address, size) = b"", bus.codec.PROBE
     for id in range(MAX_ID + 1):
-        frame = bus.codec.read(id, 0, _PROBE)
+        frame = bus.codec.read(id, address, size)
         bus.link.write(frame)
-        slot_s = bus.wire_s(len(frame) + _PROBE + bus.codec.REPLY_OVERHEAD) + _TURNAROUND_S
+        slot_s = bus.wire_s(len(frame) + size + bus.codec.REPLY_OVERHEAD) + _TURNAROUND_S
         end_s = bus.clock.now() + slot_s + PATIENCE_S * (id == MAX_ID)
         while bus.clock.now() < end_s:
             received += bus.link.read(end_s)
-    packets, _, junk = bus.codec.split(received, _PROBE)
+    packets, _, junk = bus.codec.split(received, size)
     bus.junk += junk
-    return sorted({packet.id for packet in packets if len(packet.params) == _PROBE})
+    return sorted({packet.id for packet in packets if len(packet.params) == size})
 
 
 def is_shared(bus: Bus, id: int) -> bool:
     """Whether two servos have this ID. Both are heard in turn, or their replies garble each other."""
-    register, signs = bus.family["position"], 0
-    frame = bus.codec.read(id, register.address, 8)
+    address = bus.family["position"].address
+    size = bus.codec.span(address, 8)
+    frame = bus.codec.read(id, address, size)
     for _ in range(3):
         junk, doubled = bus.junk, bus.doubled[id]
-        heard = bus.ask(frame, 8)
-        signs += bus.doubled[id] > doubled or (not heard and bus.junk > junk)
-    return signs == 3
+        heard = bus.ask(frame, size)
+        if not (bus.doubled[id] > doubled or (not heard and bus.junk > junk)):
+            return False
+    return True
 
 
 def shared_ids(bus: Bus, ids: list[int]) -> list[int]:
     """Those that are shared. One group read clears most IDs at once."""
+    if not bus.family.has_sync_read:
+        return [id for id in ids if is_shared(bus, id)]
     address, size = bus.family.blocks[0]
     frame, before = bus.codec.sync_read(bytes(ids), address, size), bus.doubled.copy()
     heard = bus.ask(frame, size, count=len(ids) + 1)
     return [id for id in ids if (id not in heard or bus.doubled[id] > before[id]) and is_shared(bus, id)]
 
 
-def cycle_time(bus: Bus, ids: list[int]) -> tuple[float, float]:
-    """How long one group write and one group read take, and how much of that is time on the wire, in s."""
-    address, size = bus.family.blocks[0]
-    frame, times = bus.codec.sync_read(bytes(ids), address, size), []
+def read_time(bus: Bus, ids: list[int]) -> tuple[float, float]:
+    """How long one request and its replies take, and how much of that is time on the wire, in s."""
+    (address, size), times = bus.family.blocks[0], []
+    if bus.family.has_sync_read:
+        frame = bus.codec.sync_read(bytes(ids), address, size)
+    else:
+        frame, ids = bus.codec.read(ids[-1], address, size), ids[-1:]
     for _ in range(7):
         began_s = bus.clock.now()
         if ids[-1] in bus.ask(frame, size, ids[-1], len(ids)):
             times.append(bus.clock.now() - began_s)
-    write_s = bus.wire_s(len(bus.group_write("goal", dict.fromkeys(ids, 0))))
-    read_s = bus.wire_s(len(frame) + len(ids) * (size + bus.codec.REPLY_OVERHEAD))
-    return write_s + max(statistics.median_low(times or [PATIENCE_S]), read_s), write_s + read_s
+    on_wire_s = bus.wire_s(len(frame) + len(ids) * (size + bus.codec.REPLY_OVERHEAD))
+    return max(statistics.median_low(times or [PATIENCE_S]), on_wire_s), on_wire_s
 
 
 def require_servos(bus: Bus, model: RobotModel, ids: list[int]) -> list[Found]:

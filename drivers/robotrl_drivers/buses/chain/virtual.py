@@ -10,7 +10,7 @@ from robotrl.robot.command import Command
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import JOINT_CHANNELS, State
-from robotrl_drivers.buses.chain.registers import OVERHEATED, TICK_RAD, TURN, Family
+from robotrl_drivers.buses.chain.registers import OVERHEATED, Family
 from robotrl_drivers.buses.framing import BROADCAST, PING, READ, REBOOT, SYNC_READ, SYNC_WRITE, WRITE, Packet
 from robotrl_drivers.calibration import JointCalibration
 from robotrl_drivers.virtual.device import Answer, Damage, Device, Drive, Mounts, Quirks
@@ -46,13 +46,14 @@ class VirtualServo(ABC):
     ) -> None:
         """It begins as `setup` would leave it."""
         self.servo, self.zero, self.direction, self.quirks = servo, mount.zero, mount.direction, quirks
-        self.memory = bytearray(self.SIZE)
+        self.memory, self.kind = bytearray(self.SIZE), self.FAMILY.model_of(servo)
+        self._inner: dict[str, int] = {}  # what other families have registers for
         self.plugged = True
         self.asleep_until_s = -math.inf
         self.eeprom_writes = 0
         self.raw_ticks = 0  # counting whole turns
         self.leak_a = 0.0  # what a short circuit draws while torque is on
-        self._id_at, self._baud_at = self.FAMILY["id"].address, self.FAMILY["baud"].address
+        self._id_at = self.FAMILY["id"].address
         self.store(id=mount.id, baud=self.FAMILY.bauds[baud])
         self.renew()
         values = {name: self[name] for name in self.FAMILY.registers}
@@ -60,11 +61,14 @@ class VirtualServo(ABC):
         self.boot(-math.inf)
 
     def __getitem__(self, name: str) -> int:
-        return self.FAMILY.registers[name].unpack(self.memory)
+        register = self.FAMILY.registers.get(name)
+        return register.unpack(self.memory) if register else self._inner.get(name, 0)
 
     def __setitem__(self, name: str, value: int) -> None:
-        register = self.FAMILY.registers[name]
-        self.memory[register.address : register.address + register.size] = register.pack(value)
+        if register := self.FAMILY.registers.get(name):
+            self.memory[register.address : register.address + register.size] = register.pack(value)
+        else:
+            self._inner[name] = value
 
     @property
     def id(self) -> int:
@@ -79,29 +83,60 @@ class VirtualServo(ABC):
     def renew(self) -> None:
         """Give it the factory's settings, all but its address on the bus."""
         self["model"] = {kind.name: n for n, kind in self.FAMILY.models.items()}[self.servo.reported_name]
-        self.store(max_position=TURN - 1, max_temperature=int(self.servo.shutdown_c), **self._factory())
+        usual = {"max_position": self.kind.top, "max_temperature": int(self.servo.shutdown_c)}
+        self.store(**usual | self._factory())
         self.boot(-math.inf)
 
     def hears(self, baud: int, now_s: float) -> bool:
         awake = self.plugged and now_s >= self.asleep_until_s
-        return awake and self.memory[self._baud_at] == self.FAMILY.bauds.get(baud)
+        return awake and self["baud"] == self.FAMILY.bauds.get(baud)
 
     def boot(self, now_s: float, asleep_s: float | None = None) -> None:
         self.memory[:] = self.stored
         self.asleep_until_s = now_s + (self.BOOT_S if asleep_s is None else asleep_s)
-        self.fed_s = now_s
+        self.fed_s, self["faults"] = now_s, 0
         self._start()
 
     def angle(self, ticks: float) -> float:
         """The joint's angle at a goal. It lies the way that the encoder counts, however long that is."""
-        turns = self.raw_ticks - self.raw_ticks % TURN
-        return self.direction * (ticks + turns - self.zero) * TICK_RAD
+        turns = (self.raw_ticks - self.ticks) * self.kind.wraps
+        return self.direction * (ticks + turns - self.zero) * self.kind.tick_rad
+
+    @property
+    def ticks(self) -> int:
+        """As its encoder or potentiometer shows them."""
+        top = self.kind.top
+        return self.raw_ticks % (top + 1) if self.kind.wraps else min(max(self.raw_ticks, 0), top)
 
     def sense(self, readings: Readings, now_s: float) -> None:
-        self.raw_ticks = round(self.zero + self.direction * readings.position / TICK_RAD)
+        self.raw_ticks = round(self.zero + self.direction * readings.position / self.kind.tick_rad)
         self._show(readings, now_s)
         if readings.temperature > self["max_temperature"]:
             self.trip(OVERHEATED)
+
+    def show(self, readings: Readings, rad_s: float) -> None:
+        """For servos that report a duty and no current. `rad_s` is a count of speed."""
+        family = self.FAMILY
+        self["position"], self["velocity"] = self.ticks, round(self.direction * readings.velocity / rad_s)
+        sign = -self.direction if self.quirks.duty_reversed else self.direction
+        self["duty"] = round(sign * readings.duty / family.duty_per_count)
+        self["voltage"] = min(max(round(readings.voltage / family.volts_per_count), 0), 255)
+        self["temperature"] = min(max(round(readings.temperature), 0), 255)
+
+    def take(self, address: int, data: bytes) -> None:
+        """A write, for servos that a goal switches on."""
+        was_on, goal = self["torque"], self["goal"]
+        self.memory[address : address + len(data)] = data
+        if address <= self.FAMILY["goal"].address < address + len(data):
+            self["goal"] = self.limited(self["goal"], goal)
+            if self.quirks.goal_arms:
+                self["torque"] = 1
+        elif self["torque"] and not was_on and not self.quirks.stale_goal:
+            self["goal"] = self["position"]
+        if address in self.EEPROM:
+            self.eeprom_writes += 1
+            if not self["lock"]:
+                self.store()
 
     def limited(self, goal: int, old: int) -> int:
         low, high = self["min_position"], self["max_position"]
@@ -146,7 +181,7 @@ class VirtualChain(Device):
     ) -> None:
         pairs = zip(model.joints, mounts, strict=True)
         self.servos = [kind(joint.servo, mount, model.command, baud, quirks) for joint, mount in pairs]
-        self._codec, self._quirks = kind.FAMILY.codec, quirks
+        self._family, self._codec, self._quirks = kind.FAMILY, kind.FAMILY.codec, quirks
         self._pending, self._heard_s = b"", 0.0
         self.wild: dict[tuple[int, str], float] = {}  # what the next reading of a joint's channel will show
 
@@ -155,14 +190,16 @@ class VirtualChain(Device):
     ) -> list[Answer]:
         kept = self._pending if now_s - self._heard_s < _ABANDON_S else b""
         packets, self._pending, _ = self._codec.split(kept + data, _MAX_PARAMS)
-        self._heard_s, answers = now_s, []
+        self._heard_s, self.stirred, answers = now_s, False, []
         for packet in packets:
-            awake = [servo for servo in self.servos if servo.hears(baud, now_s)]
-            addressed = [servo for servo in awake if packet.id in (servo.id, BROADCAST)]
-            for servo in awake if self._quirks.any_packet_feeds else addressed:
-                servo.fed_s = now_s
-            if addressed and packet.code != SYNC_WRITE:
-                self._sense(sense(), now_s)
+            named = [servo for servo in self.servos if packet.id in (servo.id, BROADCAST)]
+            addressed = [servo for servo in named if servo.hears(baud, now_s)]
+            for servo in self.servos if self._quirks.any_packet_feeds else addressed:
+                servo.fed_s = now_s if servo.hears(baud, now_s) else servo.fed_s
+            # Servos that are read one by one get hundreds of packets a second, so each must cost only one's work.
+            before = addressed[0].drive() if len(addressed) == 1 else None
+            if addressed and self._reads(packet):
+                self._sense(sense(), addressed, now_s)
             for id, replies in self._obey(packet, addressed, now_s):
                 if len(replies) > 1 and self._quirks.collides:
                     # On the wire, a zero from either servo wins. They are never quite in step.
@@ -175,6 +212,7 @@ class VirtualChain(Device):
                 answers += [answer for answer in heard if answer[2]]
                 if packet.code == SYNC_READ and self._quirks.chain_breaks and not any(a[2] for a in heard):
                     break
+            self.stirred |= bool(addressed) and (not before or before != addressed[0].drive())
         return answers
 
     def tick(self, now_s: float) -> bool:
@@ -183,18 +221,25 @@ class VirtualChain(Device):
     def drives(self) -> list[Drive]:
         return [servo.drive() for servo in self.servos]
 
+    def reachable(self) -> list[bool]:
+        return [servo.plugged for servo in self.servos]
+
     def brown_out(self, now_s: float, id: int | None, asleep_s: float | None) -> None:
         for servo in self.servos:
             if id in (None, servo.id):
                 servo.boot(now_s, asleep_s)
 
-    def _sense(self, state: State, now_s: float) -> None:
+    def _reads(self, packet: Packet) -> bool:
+        return packet.code != SYNC_WRITE
+
+    def _sense(self, state: State, servos: list[VirtualServo], now_s: float) -> None:
         rows = zip(*(state[channel].tolist() for channel in (*JOINT_CHANNELS, "duty")), strict=True)
         for servo, row in zip(self.servos, rows, strict=True):
-            servo.sense(Readings(*row), now_s)
-        while self.wild:
-            (index, name), value = self.wild.popitem()
-            self.servos[index][name] = round(value * (10 if name == "voltage" else 1))
+            if servo in servos:
+                servo.sense(Readings(*row), now_s)
+        for index, name in [key for key in self.wild if self.servos[key[0]] in servos]:
+            unit = self._family.volts_per_count if name == "voltage" else 1
+            self.servos[index][name] = round(self.wild.pop((index, name)) / unit)
 
     def _obey(
         self, packet: Packet, servos: list[VirtualServo], now_s: float
@@ -218,7 +263,7 @@ class VirtualChain(Device):
             for at in range(2 * width, len(params) - size, size + 1):
                 for servo in by_id.get(params[at], ()):
                     servo.write(address, params[at + 1 : at + 1 + size])
-        elif packet.code == SYNC_READ:
+        elif packet.code == SYNC_READ and self._family.has_sync_read:
             for id in params[2 * width :]:
                 yield id, [read(servo, id) for servo in by_id.get(id, ())]
         elif packet.code == PING:

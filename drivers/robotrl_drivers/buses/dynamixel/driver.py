@@ -23,7 +23,7 @@ _IDLE_ERROR_TICKS = 0.1 / TICK_RAD
 class DynamixelServos(Chain):
     FAMILY = DYNAMIXEL
     COMMANDS = tuple(MODES)
-    FAULT_MASK = ALERT
+    FAULT_MASK, HARMLESS_RELEASE = ALERT, True
 
     def connect(self, period_s: float) -> tuple[float, float]:
         times = super().connect(period_s)
@@ -32,8 +32,7 @@ class DynamixelServos(Chain):
         self._watchdog_s = (
             LEASE_S + 0.06 if self.model.command.sets_pose else max(_EFFORT_WATCHDOG_S, 2 * period_s)
         )
-        kinds = [DYNAMIXEL.models[servo.values["model"]] for servo in self.found]
-        self._rad_s = self.scale.direction * RAD_S_PER_COUNT
+        kinds, self._rad_s = self.kinds, self.scale.direction * RAD_S_PER_COUNT
         self._load_per_count = self.scale.direction * [
             kind.amps_per_count / stall_a or 0.001 for kind, stall_a in zip(kinds, self._stall_a, strict=True)
         ]
@@ -56,7 +55,7 @@ class DynamixelServos(Chain):
             self.gate.send(self._goals("drive_cap", duty))
 
     def _switch_on(self, caps: Caps) -> None:
-        self._marks = self._speed_counts(caps.speed_rad_s, RAD_S_PER_COUNT / TICK_RAD)
+        self._marks = self._speed_counts(caps.speed_rad_s)
         self._most_duty = math.floor(caps.drive * FULL_DUTY)
         # A tripped watchdog makes the goals read-only until it is cleared.
         self._set("watchdog", 0)
@@ -73,6 +72,9 @@ class DynamixelServos(Chain):
         self._set("watchdog", round(self._watchdog_s / _WATCHDOG_UNIT_S))
         self._set("torque", 1, energises=True)
         self._fed_s, self._pushing = self.clock.now(), np.zeros(len(self.ids), dtype=bool)
+
+    def _fault_bits(self, index: int) -> int:
+        return self.bus.faults(self.ids[index]) or 0
 
     def _decode(self, raw: Mapping[str, Any], out: Array) -> None:
         _, velocity, load, _, voltage, _ = out

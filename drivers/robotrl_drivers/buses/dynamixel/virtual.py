@@ -23,8 +23,7 @@ class VirtualDynamixel(VirtualServo):
     FACTORY_BAUD, ALL_REPLIES, PINGED = 57_600, 2, (0, 1, 6)
 
     def _factory(self) -> dict[str, int]:
-        self._kind = DYNAMIXEL.models[self["model"]]
-        own = {"pwm_slope": 140, "protections": 53} if self._kind.has_slope else {"protections": 52}
+        own = {"pwm_slope": 140, "protections": 53} if self.kind.has_slope else {"protections": 52}
         return own | {"firmware": 48, "mode": 3, "second_id": 255, "max_drive": FULL_DUTY}
 
     def _start(self) -> None:
@@ -39,8 +38,8 @@ class VirtualDynamixel(VirtualServo):
         self["goal"] = self.raw_ticks % TURN
 
     def _show(self, readings: Readings, now_s: float) -> None:
-        amps, sign = self._kind.amps_per_count, self.direction
-        current = readings.current * (abs(readings.duty) if self._kind.senses_supply else 1)
+        amps, sign = self.kind.amps_per_count, self.direction
+        current = readings.current * (abs(readings.duty) if self.kind.senses_supply else 1)
         by_position = self["torque"] and self["mode"] == MODES[Command.POSITION]
         _PRESENT.pack_into(
             self.memory,

@@ -69,27 +69,17 @@ class VirtualFeetech(VirtualServo):
         span = range(address, address + len(data))
         if not all(5 <= at < 56 or 80 <= at < 87 for at in span):
             return 0
-        was_on, goal = self["torque"], self["goal"]
-        self.memory[address : span.stop] = data
+        was_on = self["torque"]
+        self.take(address, data)
         if self["torque"] == _RECENTRE:
             self["torque"] = 0
             self["offset"] = max(self.raw_ticks % TURN - TURN // 2, -2047)
-        if 42 in span:
-            self["goal"] = self.limited(self["goal"], goal)
-            if self.quirks.goal_arms:
-                self["torque"] = 1
-        elif self["torque"] and not was_on and not self.quirks.stale_goal:
-            self["goal"] = self["position"]
         if 41 in span:
             self._set_ramp()
         if self["torque"] != 1:
             self["faults"] &= ~OVERLOADED
         elif not was_on:
             self["faults"] &= ~OVERCURRENT
-        if address in self.EEPROM:
-            self.eeprom_writes += 1
-            if not self["lock"]:
-                self.store()
         return 0
 
     def error(self, number: int) -> int:

@@ -1,0 +1,1 @@
+"""Hiwonder LX-16A servos."""

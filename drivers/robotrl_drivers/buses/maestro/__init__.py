@@ -1,0 +1,1 @@
+"""Hobby servos on a Pololu Maestro."""

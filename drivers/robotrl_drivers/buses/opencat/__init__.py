@@ -1,0 +1,1 @@
+"""A Petoi Bittle or Nybble, through the OpenCat firmware that it comes with."""

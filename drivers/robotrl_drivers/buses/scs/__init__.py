@@ -1,0 +1,1 @@
+"""Feetech SCS servos. Their frames are those of feetech/codec.py."""
