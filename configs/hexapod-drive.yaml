@@ -19,6 +19,6 @@ simulation:
 
 search:
   method: drive-search
-  trials: 2700
+  trials: 2900
   verdict_trials: 10
   seed: 0

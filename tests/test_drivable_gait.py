@@ -156,10 +156,11 @@ def test_a_leg_that_takes_the_weight_pushes_further_by_what_its_servos_give():
 
 
 def test_weak_servos_get_an_endurance_and_a_tall_stance_gets_gentler_ground():
-    usual, weak, tall = (
-        robotrl.check("quadruped-drive", overrides)["config"]
-        for overrides in ({}, {"robot.servo": "mg996r", "policy.slowness": 2}, {"policy.stance": "tall"})
-    )
+    changes = {}, {"robot.servo": "mg996r", "policy.slowness": 2}, {"policy.stance": "tall"}
+    checks = [robotrl.check("quadruped-drive", overrides) for overrides in changes]
+    usual, weak, tall = (check["config"] for check in checks)
+    (advice,) = (note.split("need no rest:")[1] for note in checks[1]["notes"] if "gentle gait" in note)
+    assert "xm430" in advice and "mg996r" not in advice and "sg90" not in advice
     assert (usual["policy"]["stance"], usual["task"]["endurance_s"]) == ("wide", None)
     assert weak["task"]["endurance_s"] == 330
     assert [each["simulation"]["randomise"]["slope_deg"] for each in (usual, tall)] == [10, 2.5]

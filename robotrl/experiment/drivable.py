@@ -11,7 +11,7 @@ from robotrl.config.schema import Config
 from robotrl.episode import Ending, Episode, Proposal, Scenario
 from robotrl.experiment.proving import simulated
 from robotrl.learn.driving.objective import achieved
-from robotrl.learn.driving.searcher import CALM, LEVEL
+from robotrl.learn.driving.searcher import CALM, LEVEL, SLOPE_DEG
 from robotrl.policies.base import Policy
 from robotrl.policies.drivable.policy import BIPED, Drivable
 from robotrl.policies.steerable import Steerable
@@ -42,7 +42,7 @@ def with_surroundings(config: Config, model: RobotModel, policy: Policy) -> Conf
             imu_tilt_rad=0.02,
             centre_m=round(min(model.reach_m / 18, 0.01), 4),
             roughness_m=round(share * min(model.reach_m / 9, 0.05), 4),
-            slope_deg=10 * share,
+            slope_deg=SLOPE_DEG * share,
             push_m_s=round(share * 0.376 * (GRAVITY_M_S2 * model.reach_m) ** 0.5, 2),
         )
         config = config.updated(

@@ -28,7 +28,7 @@ from robotrl_sim.scene.sensors import full_layout
 
 _SLOWNESS = (1.0, 1.4, 2.0, 3.0)
 _SAVED = 0.85  # of a first guess's current, that a search for the least comes to
-_ROOM = 0.8  # of the ratio allowed: a randomised robot draws more than the nominal one
+_ROOM = 0.85  # of the ratio allowed: a randomised robot draws more than the nominal one
 _WEAK_S = 330.0  # that a gait on weak servos lasts: five minutes, and a little
 _STOP, _OFF = 0.25, 0.2
 
@@ -62,11 +62,7 @@ def paced(
         notes.append(
             f"a gentle gait draws {brisk:.2f} times a servo's continuous current, so the search is for one that lasts "
             f"{endurance:g} s from cold (task.endurance_s). "
-            + (
-                _stronger(model, limits, brisk)
-                if endurance < _WEAK_S
-                else "Stronger servos or less weight would last longer"
-            )
+            + _stronger(model, limits, brisk, _WEAK_S if endurance < _WEAK_S else None)
         )
     best = next(n for n, ratio in enumerate(ratios) if ratio <= max(_ROOM * allowed, least))
     named = usual.parameters.named(rows[best])
@@ -118,17 +114,16 @@ def _ratio(episode: Episode) -> float:
     return episode.measures.get("current_ratio", math.inf) + _STOP
 
 
-def _stronger(model: RobotModel, limits: Limits, ratio: float) -> str:
+def _stronger(model: RobotModel, limits: Limits, ratio: float, lasting_s: float | None) -> str:
     """The catalogue's servos that would bear a gait which draws this much of these servos' rating."""
 
     def rated_nm(servo: Servo) -> float:
         return servo.stall_torque_nm * servo.continuous_current_a / servo.stall_current_a
 
     needed_nm = ratio * min(rated_nm(joint.servo) for joint in model.joints)
-    needed_nm /= _ROOM * allowed_ratio(model, limits.stop_c, _WEAK_S)
+    needed_nm /= _ROOM * allowed_ratio(model, limits.stop_c, lasting_s)
     enough = [
         servo.name for servo in sorted(CATALOGUE.values(), key=rated_nm) if rated_nm(servo) >= needed_nm
     ]
-    return (
-        f"These servos would last five minutes or more: {', '.join(enough)}" if enough else "Make it lighter"
-    )
+    lasting = "last five minutes or more" if lasting_s else "need no rest"
+    return f"These servos would {lasting}: {', '.join(enough)}" if enough else "Make it lighter"

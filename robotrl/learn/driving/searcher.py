@@ -32,6 +32,7 @@ Trials = Callable[[Array, int], list[Scenario]]  # from a candidate and the roun
 Worth = Callable[[Array, Sequence[Episode]], list[float]]  # for each block of parameters
 
 LEVEL, CALM = Terrain(), Pushes(speed_m_s=0)
+SLOPE_DEG = 10.0  # the steepest that a wide stance is trained for
 _CRAWL, _FIT = 0.1, 0.03  # shares of the trials. The rounds that fit come to five times the second
 _LEAST_FIT, _MOST_FIT = 18, 192
 _REFLEXES = (
@@ -47,10 +48,12 @@ _REFLEXES = (
 _OWN = (
     ("forward_m_s", "trot_forward_hz", "trot_forward_shift_m"),
     ("backward_m_s", "trot_backward_hz", "trot_backward_shift_m"),
-    ("sideways_m_s", "trot_side_hz", "trot_side_shift_m", "trot_side_width_m", "trot_side_lean_m"),
+    ("sideways_m_s", "trot_side_hz", "trot_side_shift_m", "trot_side_lean_m"),
     ("turn_rad_s", "trot_step_hz", "trot_shift_m"),
 )
-_STUCK = (0.6, 0.85, 1.2, 1.7, 2.4)  # times the first guess
+_TRUST = 60.0  # what straying over a parameter's whole range costs, summed over all rounds
+_ROBOTS = 4  # on which each way must never crawl
+_STUCK = (0.65, 0.85, 1.1, 1.4, 1.9, 2.8)  # times the first guess
 _SHOVE = 0.75  # a Froude number: 1 m/s for legs of 0.18 m
 _SILL = 1 / 18  # of a leg's length
 
@@ -95,7 +98,7 @@ class DriveSearch(Searcher):
         total, walks = self.problem.trials, len(self._policy.strides.arms) > 2
         fit = min(int(_FIT * total), _MOST_FIT) if _FIT * total >= _LEAST_FIT else 0
         crawl = int(_CRAWL * total) * walks
-        yield from self._trot(total - crawl - 5 * fit - 4 * len(_STUCK) * bool(fit))
+        yield from self._trot(total - crawl - 5 * fit - 4 * _ROBOTS * len(_STUCK) * bool(fit))
         for _ in range(2 * bool(fit)):
             yield from self._calibration(5 * fit // 6, 5 * fit // 6)
         yield from self._crawl(crawl)
@@ -111,10 +114,11 @@ class DriveSearch(Searcher):
             mixed = envelope.drawn(2, np.random.default_rng(number))
             mixed = envelope.commands(envelope.shares(1e3 * mixed))
             ways = [corners[0], corners[1], *corners[2 + number % 2 :: 2]]
+            hillside = Terrain(slope_deg=SLOPE_DEG * self._policy.sturdiness)
             shove = Pushes(speed_m_s=self._shove_m_s(), every_s=seconds / 2.5)
             return [
                 Scenario(0, vec3(corners[0] if number % 2 else mixed[0]), seconds, None, CALM),
-                Scenario(1, vec3(mixed[1]), seconds, None, shove),
+                Scenario(1, vec3(mixed[1]), seconds, hillside, shove),
                 *(Scenario(2 + n, vec3(way), seconds, LEVEL, CALM) for n, way in enumerate(ways)),
             ]
 
@@ -122,7 +126,10 @@ class DriveSearch(Searcher):
             envelope, objective = self._policy.envelope(params), self._objective
             own = [objective.level(e, envelope, self._usual[way(asked(e))]) for e in episodes[2:]]
             shared = (
-                objective.rough(episodes[0], envelope) + 2 * objective.pushed(episodes[1]) + sum(own) + own[0]
+                objective.rough(episodes[0], envelope)
+                + 2.5 * objective.pushed(episodes[1])
+                + sum(own)
+                + 2 * own[0]
             )
             return [shared, *own]
 
@@ -170,18 +177,20 @@ class DriveSearch(Searcher):
         seconds, objective = self._over_sills_s(), self._objective
         rough = [Scenario(2 * n, vec3(ahead), seconds) for n in worlds]
         sills = [Scenario(2 * n + 1, vec3(ahead / (1 + n % 2)), seconds, self._sills(), CALM) for n in worlds]
-        level = [Scenario(n, vec3(way), seconds / 1.5, LEVEL, CALM) for n, way in enumerate(envelope.ways())]
+        ways, brief_s = np.tile(envelope.ways(), (_ROBOTS, 1)), self._seconds(self._best, "trot")
+        level = [Scenario(n, vec3(way), brief_s, LEVEL, CALM) for n, way in enumerate(ways)]
         candidates = [self._with(self._best, {"stuck_m": guess * factor}) for factor in _STUCK]
         episodes = iter(
             (yield [Proposal(each, scenario=own) for each in candidates for own in rough + sills + level])
         )
-        worths, sound = [], []
+        worths, kept = [], []
         for _ in candidates:
             worths.append(sum(2 * objective.rough(next(episodes), envelope) for _ in rough))
             worths[-1] += sum(objective.sills(next(episodes), envelope, 1.0) for _ in sills)
-            sound.append(min([followed(next(episodes), envelope) for _ in level]) > 0.85)
+            kept.append(np.array([followed(next(episodes), envelope) for _ in level]))
         # It must never crawl on a level floor, so it keeps a step clear of any threshold at which it did.
-        least = min(max((n + 2 for n, fine in enumerate(sound) if not fine), default=1), len(_STUCK) - 1)
+        crawled = np.flatnonzero((np.array(kept) < kept[-1] - 0.1).any(axis=1))
+        least = min(int(crawled.max(initial=-1)) + 2, len(_STUCK) - 1)
         self._best = candidates[least + int(np.argmax(worths[least:]))]
 
     def _search(
@@ -202,6 +211,9 @@ class DriveSearch(Searcher):
             for own in chosen
         ]
         rounds = budget // (population * len(trials(first, 0)))
+        # What the trials hardly feel would drift, so the first guess counts as evidence too.
+        trust = np.zeros(len(mean))
+        trust[chosen[0]] = [_TRUST * (1 + 3 * (name in _REFLEXES)) for name in blocks[0]]
         for number in range(rounds):
             points = np.tile(mean, (population, 1))
             for own, cma in zip(chosen, searches, strict=True):
@@ -213,8 +225,9 @@ class DriveSearch(Searcher):
             ]
             size = len(episodes) // population
             worths = np.array([worth(each, episodes[n * size :][:size]) for n, each in enumerate(candidates)])
+            doubts = trust / max(rounds, 30) * (points - parameters.to_cube(first)) ** 2
             for own, cma, values in zip(chosen, searches, worths.T, strict=True):
-                cma.tell(list(zip(points[:, own], -values, strict=True)))
+                cma.tell(list(zip(points[:, own], doubts[:, own].sum(axis=1) - values, strict=True)))
                 # Each round's few robots pull the mean their own way, so the last rounds are averaged.
                 mean[own] += (np.clip(cma.mean, 0, 1) - mean[own]) / max(number + 1 - int(0.75 * rounds), 1)
             self._best = parameters.from_cube(mean)

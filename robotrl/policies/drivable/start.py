@@ -66,7 +66,7 @@ def ranges(
         "crouch_m": length(0.09 * upright, -0.15, 0.3),
         "pitch_m": length(0.0, -0.1, 0.1),
         "width_m": length(width, -0.2 + 0.15 * wide, 0.45),
-        "side_width_m": length(0.71 * width, -0.2 + 0.15 * wide, 0.45),
+        "side_width_m": length(0.8 * width, -0.2 + 0.15 * wide, 0.45),
         "spread_m": length(spread / reach, -0.2, 0.2 + spread / reach),
         "shift_m": length(0.02 * upright, -0.2, 0.25),
         "forward_shift_m": length(0.075 * upright, -0.15, 0.3),
@@ -183,7 +183,7 @@ def _scaled(scale: float, *shares: float) -> Range:
 def _width(model: RobotModel, kinematics: Kinematics, strides: Strides) -> float:
     """How far out its feet can stand, as a share of a leg, and still step every way."""
     steps = np.array([(0.17, 0, 0.09), (-0.32, 0, 0.09), (0, 0.1, 0.09), (0, -0.1, 0.09)])[:, None]
-    for width in (0.31, 0.24, 0.17):
+    for width in (0.36, 0.31, 0.24, 0.17):
         aside = np.outer(np.sign(strides.arms[:, 1]), (0, width, 0))
         feet = kinematics.feet + strides.balance_m + model.reach_m * (steps + aside)
         if abs(kinematics.posed(kinematics.solved(feet, 0 * feet)).feet - feet).max() < 0.02 * model.reach_m:
