@@ -19,7 +19,7 @@ simulation:
 
 search:
   method: drive-search
-  trials: 16000  # balance takes longer to find
+  trials: 22000  # balance takes longer to find
   population: 16
   verdict_trials: 10
   seed: 0

@@ -50,7 +50,9 @@ def calibrated(
         ratios = np.array([episode.measures["stride_current_ratio"] for episode in done])
         # Most of the current bears the weight, so speed must fall by far more than the excess.
         cut = (allowed_ratio / (ratios.mean() + _SIGMAS * ratios.std(ddof=1))) ** 2.5
-        cuts[number] = np.clip(min(cut, (len(done) / len(own)) ** 3), _MOST_CUT, 1.0)
+        # A biped falls about as often at any speed.
+        safer = (len(done) / len(own)) ** (3 if len(policy.strides.arms) > 2 else 1)
+        cuts[number] = np.clip(min(cut, safer), _MOST_CUT, 1.0)
     if mixed:
         changed = _trimmed(policy, changed, [*corners, *mixed])
     return np.clip(_slowed(policy, changed, cuts), policy.parameters.low, policy.parameters.high)

@@ -42,6 +42,7 @@ class Objective:
     least_score: float
     reach_m: float
     per_joule: bool
+    biped: bool
 
     def level(self, episode: Episode, envelope: CommandEnvelope, usual: float) -> float:
         """On a level floor: speed one way, against a `usual` one, within the current and as it was told."""
@@ -81,7 +82,8 @@ class Objective:
 
     def _risk(self, episode: Episode) -> float:
         touch = episode.measures.get("overlap_m", 0.0) / (self.reach_m / 50)
-        return 3 * max(episode.measures["strain"] - _EASY_STRAIN, 0.0) + 5 * max(touch - 0.9, 0.0)
+        easy = _EASY_STRAIN * (not self.biped)  # any lean of a biped's is on the way to a fall
+        return 3 * max(episode.measures["strain"] - easy, 0.0) + 5 * max(touch - 0.9, 0.0)
 
     def _stopped(self, episode: Episode) -> float:
         """The later, the better."""

@@ -51,6 +51,7 @@ _OWN = (
     ("sideways_m_s", "trot_side_hz", "trot_side_shift_m", "trot_side_lean_m"),
     ("turn_rad_s", "trot_step_hz", "trot_shift_m"),
 )
+_RESTART = 40  # rounds. Noise shrinks CMA's steps, and only wide ones keep a gait away from falls
 _TRUST = 60.0  # what straying over a parameter's whole range costs, summed over all rounds
 _ROBOTS = 4  # on which each way must never crawl
 _STUCK = (0.65, 0.85, 1.1, 1.4, 1.9, 2.8)  # times the first guess
@@ -74,7 +75,11 @@ class DriveSearch(Searcher):
             raise InputError("this searcher is for the task `drive`", "search.method")
         self._policy, self._reach = problem.policy, problem.spec.model.reach_m
         self._objective = Objective(
-            problem.one_robots_ratio, problem.least_reward, self._reach, problem.objective == "energy"
+            problem.one_robots_ratio,
+            problem.least_reward,
+            self._reach,
+            problem.objective == "energy",
+            len(problem.policy.strides.arms) == 2,
         )
         self._best, self._usual = self.parameters.start, self.parameters.start[:4] / CAUTION
         self._rounds = self._stages()
@@ -206,15 +211,14 @@ class DriveSearch(Searcher):
         parameters, population = self.parameters, self.options.population
         chosen = [[parameters.names.index(name) for name in names] for names in blocks]
         mean = parameters.to_cube(first)
-        searches = [
-            CMA(mean[own], self.options.step, np.tile([0.0, 1.0], (len(own), 1)), population_size=population)
-            for own in chosen
-        ]
         rounds = budget // (population * len(trials(first, 0)))
         # What the trials hardly feel would drift, so the first guess counts as evidence too.
         trust = np.zeros(len(mean))
         trust[chosen[0]] = [_TRUST * (1 + 3 * (name in _REFLEXES)) for name in blocks[0]]
         for number in range(rounds):
+            if number % _RESTART == 0:
+                step = self.options.step * (1 - 0.5 * number / rounds)
+                searches = [_cma(mean[own], step, population) for own in chosen]
             points = np.tile(mean, (population, 1))
             for own, cma in zip(chosen, searches, strict=True):
                 cma.reseed_rng(int(self._rng.integers(2**32)))
@@ -265,7 +269,7 @@ class DriveSearch(Searcher):
         """Those figures of a gait that this body feels."""
         legs, idle = len(self._policy.strides.arms), set[str]()
         if legs == 2:
-            idle = {"stagger", "pitch_m", "spread_m", "sway_x_m", "rear_lift_m"}
+            idle = {"stagger", "spread_m", "sway_x_m", "rear_lift_m"}
         elif gait == "trot" and not self._policy.tall:  # the legs that lift together cancel each other's sway
             idle = {"sway_x_m", "sway_y_m", "sway_lead"}
         if not self._policy.steps_sideways:
@@ -276,3 +280,7 @@ class DriveSearch(Searcher):
         changed = params.copy()
         changed[list(map(self.parameters.names.index, values))] = list(values.values())
         return np.clip(changed, self.parameters.low, self.parameters.high)
+
+
+def _cma(mean: Array, step: float, population: int) -> Any:
+    return CMA(mean.copy(), step, np.tile([0.0, 1.0], (len(mean), 1)), population_size=population)

@@ -125,7 +125,7 @@ class Strides:
         feet[..., 0] = x + speeds[:, :1] * along - spin * (self.arms[:, 1] + y)
         feet[..., 1] = y + speeds[:, 1:2] * along + spin * (self.arms[:, 0] + x)
         feet[..., 2] = shape.crouch_m + self._ends * shape.pitch_m + lift * lifted
-        tilts[..., 2] = spin
+        tilts[..., 1], tilts[..., 2] = shape.pitch_m / self.height_m, spin
         return feet + self._feet, tilts, lifted
 
 
