@@ -148,12 +148,12 @@ def unrecorded():
     )
 
 
-def set_up(wiring, command, number):
+def set_up(wiring, command, number, more):
     """The config and its overrides. A drive needs a run, which is made here."""
     if command == "train":
         search = {"task.duration_s": 2, "search.seed": number, "search.method": "random"}
-        return "crawler", EVERY_WIRING[wiring] | MUJOCO | search
-    overrides = for_a_quadruped(EVERY_WIRING[wiring]) | MUJOCO | {"search.seed": number}
+        return "crawler", EVERY_WIRING[wiring] | MUJOCO | search | more
+    overrides = for_a_quadruped(EVERY_WIRING[wiring]) | MUJOCO | {"search.seed": number} | more
     untrained_run(Path("run"), overrides)
     return "quadruped-drive", overrides
 
@@ -228,7 +228,7 @@ def strike_robot(wiring, command, number, count):
     rng, progress = np.random.default_rng([3, list(EVERY_WIRING).index(wiring), number]), Counting()
     quirks = [field.name.replace("_", "-") for field in fields(Quirks) if number and rng.random() < 0.3]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        config, overrides = set_up(wiring, command, number)
+        config, overrides = set_up(wiring, command, number, {})
         with robotrl.emulate(
             config, overrides=overrides, quirks=quirks, folder="virtual", in_process=True
         ) as robot:
@@ -261,7 +261,8 @@ def strike_robot(wiring, command, number, count):
 
 def strike_host(wiring, number):
     """A busy computer may end a run before its fault, by a missed deadline. It is then run again."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for ignored in (signal.SIGINT, signal.SIGQUIT):  # as by a job in the background, and so by what it starts
+        signal.signal(ignored, signal.default_int_handler)
     for _ in range(5):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             if isinstance(outcome := _strike_host(wiring, number), Outcome):
@@ -273,9 +274,11 @@ def strike_host(wiring, number):
 def _strike_host(wiring, number):
     rng, fault = np.random.default_rng([4, number]), HOST[number % len(HOST)]
     command = "drive" if number % 4 == 0 else "train"
-    config, overrides = set_up(wiring, command, number)
+    config, overrides = set_up(
+        wiring, command, number, {"robot.control_hz": 15}
+    )  # which a busy computer holds
     with watched(overrides, config=config) as robot:
-        witness, at_s = Witness(robot, robot.config), rng.uniform(0.05, 4 if command == "drive" else 8)
+        witness, at_s = Witness(robot, robot.config), rng.uniform(0.05, 3 if command == "drive" else 8)
         words = {
             "train": [robot.config, "--out", "run"],
             "drive": ["run", "--commands", script(*LAP), "--config", robot.config],

@@ -44,6 +44,12 @@ def test_goals_never_arm_it(talk):
     assert talk.status().power == Power.BOOTED
 
 
+def test_goals_may_leave_out_the_last_channels(talk):
+    talk.arm((1000, 2000, 1500, 50))
+    talk.repeat(CODEC.encode(0, bridge.GOALS, struct.pack("<H", 1600)), 0.8)
+    assert talk.status().power == Power.ARMED
+
+
 def test_only_sound_goals_keep_it_armed(talk):
     talk.arm((1000, 2000, 1500, 50))
     talk.repeat(talk.goals(1600), 0.8)

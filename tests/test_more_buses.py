@@ -177,7 +177,7 @@ def test_other_boards_are_calibrated_by_nudges(bus):
             return ""
 
         assert robotrl.setup(robot.config, robot.port, operator=(told := Script())) == []
-        assert "plug shoulder into 0, elbow into 1" in told.told[-1]
+        assert told.told[-1].endswith(f"elbow: {'channel' if bus == 'maestro' else 'joint'} 1")
         found = robotrl.calibrate(
             robot.config, robot.port, joints=["elbow"], yes=True, operator=Script(then=nudge)
         )
@@ -313,6 +313,12 @@ def test_simulation_runs_at_the_rate_and_delay_that_the_wire_allows():
     assert (config.robot.control_hz, config.simulation.delay_s > 0.02) == (6, True)
     notes, config = notes_and_config({})
     assert (config.robot.control_hz, config.simulation.delay_s, "Hz" in notes) == (50, 0.01, False)
+
+
+def test_the_rate_is_given_before_there_is_a_calibration():
+    with pytest.raises(InputError, match="no calibration") as error:
+        robotrl.check("quadruped-gait", {"robot.servo": "lx16a"}, hardware=True)
+    assert "allow 43 Hz at most" in error.value.__notes__[0]
 
 
 def test_a_rate_that_the_wire_cannot_hold_is_noted_and_then_refused():

@@ -53,8 +53,10 @@ static void arm(const void *limits) {
     PORTB |= _BV(LED);
 }
 
-static void take_goals(const void *wanted) {
-    memcpy(goals, wanted, sizeof goals);
+// The channels after the last that is used may be left out, which saves time on the wire.
+static void take_goals(const Frame *frame) {
+    if (!frame->length || frame->length % 2 || frame->length > sizeof goals) return;
+    memcpy(goals, frame->payload, frame->length);
     quiet_frames = 0;
 }
 
@@ -81,7 +83,7 @@ static void obey(const Frame *frame) {
     if (frame->kind == RELEASE) disarm(RELEASED);
     if (playing) return;
     if (frame->kind == ARM && frame->length == sizeof channels && power != BUTTON) arm(frame->payload);
-    if (frame->kind == GOALS && frame->length == sizeof goals && power == ARMED) take_goals(frame->payload);
+    if (frame->kind == GOALS && power == ARMED) take_goals(frame);
 }
 
 // Once a frame, each pulse moves toward its goal by at most its stride.

@@ -40,7 +40,7 @@ static uint8_t address(uint8_t byte) {
     if (status != TW_START && status != TW_REP_START) return 0;
     TWDR = byte;
     status = step(0);
-    return status == TW_MT_SLA_ACK || status == TW_MR_SLA_ACK || status == TW_MT_DATA_ACK;
+    return status == TW_MT_SLA_ACK || status == TW_MR_SLA_ACK || status == TW_MT_DATA_ACK;  // the last is simavr's
 }
 
 uint8_t i2c_byte(uint8_t byte) {

@@ -21,6 +21,12 @@ _READINGS = {"voltage_v": "V", "temperature_c": "°C", "position_ticks": "ticks"
 _LINK = ("port", "protocol", "baud", "cycle_s", "max_hz")
 
 
+def _listed(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{key} {each}" for key, each in value.items()]
+    return ", ".join(value) or "none" if isinstance(value, list) else str(value)
+
+
 def scan(
     port: Annotated[str | None, Option(help="Default: every USB serial port.")] = None,
     bus: Bus = None,
@@ -31,7 +37,7 @@ def scan(
         found = robotrl.scan(port, bus=bus)
         links = [
             f"{link['port']}: {link['protocol']} at {link['baud']} baud, up to {link['max_hz']} Hz"
-            + "".join(f"; {key} {value}" for key, value in link.items() if key not in _LINK)
+            + "".join(f"\n  {key}: {_listed(value)}" for key, value in link.items() if key not in _LINK)
             for link in found["links"]
         ]
         servos = [
@@ -55,7 +61,8 @@ def setup(
         step = shlex.join(["robotrl", "calibrate", config, "--port", port])
         output.give(
             {"servos": done, "read": {"config": str(Source.open(config).file), "calibration": None}},
-            f"{len(done)} servos set up. Connect them all. Next, unless the robot is calibrated: {step}",
+            f"{len(done)} servos set up. Connect them all. " * bool(done)
+            + f"Next, unless the robot is calibrated: {step}",
         )
 
 
@@ -137,10 +144,11 @@ def emulate(
         ) as robot,
     ):
         port, file = str(robot.port), str(robot.config)
+        step = ["drive", "RUN", "--config", file] if robot.is_driven else ["train", file]
         output.give(
             {"port": port, "config": file},
             f"port {port}, config {file}",
-            f"In another terminal: {shlex.join(['robotrl', 'train', file, '--port', port])}",
+            f"In another terminal: {shlex.join(['robotrl', *step, '--port', port])}",
             "Type a fault here to inject it. Ctrl-C ends the virtual robot.",
         )
         # As a background job, reading the terminal would otherwise suspend the robot.

@@ -141,7 +141,10 @@ class Source:
                 for changed in self.changed
             ):
                 line = ", as overridden"
-            raise type(error)(f"{self.name}{line}: {error}") from None
+            located = type(error)(f"{self.name}{line}: {error}")
+            for note in getattr(error, "__notes__", ()):
+                located.add_note(note)
+            raise located from None
 
     def _anchor_paths(self, folder: Path) -> None:
         def anchored(path: Path) -> str:

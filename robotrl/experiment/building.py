@@ -149,12 +149,19 @@ def _robot(
     # A stored model gives the policy, the task and the simulator their meaning. The real servos are
     # as the catalogue knows them now.
     actual = corrected(model, config.robot) if stored and on_port else model
-    config = planned(config, actual, not stored, on_port, notes)
+    config = planned(config, actual, not stored, on_port, plan := list[str]())
+    notes += plan
     settings = config.limits.resolved(actual, notes)
     if not on_port:
         spec = RobotSpec(model, 1 / config.robot.control_hz, full_layout(model))
         return config, spec, derive_limits(settings, spec), None
-    hardware = Hardware(config, actual)
+    try:
+        hardware = Hardware(config, actual)
+    except InputError as error:
+        # The rate is worth knowing before there is a robot to calibrate.
+        if error.key == "hardware.calibration" and plan:
+            error.add_note(f"On the wire, {plan[0]}.")
+        raise
     limits = derive_limits(settings, hardware.spec, config.hardware.waive, hardware.scale.ranges)
     limits = replace(limits, turn_s=hardware.turn_s)
     if unwatched := [name for name in relevant(model) if name not in limits.watched]:

@@ -140,8 +140,10 @@ class Commissioning:
                 operator.say(f"On {line.port or self._connection.port}:")
             ids = {name: id for name, id in zip(line.model.names, line.ids, strict=True) if name in names}
             if issubclass(line.driver, Board):
-                places = ", ".join(f"{name} into {id}" for name, id in ids.items())
-                operator.say(f"Hobby servos store no settings. On {line.driver.TITLE}, plug {places}.")
+                places = "".join(
+                    f"\n  {name}: {line.driver.socket(id, line.ids)}" for name, id in ids.items()
+                )
+                operator.say(f"Hobby servos store no settings. Plug them into {line.driver.TITLE}:{places}")
                 continue
             with self._bus(line) as bus:
                 done += Setup(bus, line.model, operator).run(ids)

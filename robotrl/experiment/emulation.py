@@ -46,6 +46,7 @@ class Emulation:
         plant = OnePlant(model, config.simulation, period_s)
         self.robot = robot = VirtualRobot(model, plant, lines, _flipped(quirks), config.search.seed)
         self._terminals = terminals = None if in_process else Terminals(robot)
+        self.is_driven = config.task.name == "drive"  # such a gait is trained in simulation
         self.port: str | VirtualConnection
         self.config, self._links = folder / "virtual.yaml", list[Path]()
         robot.calibration.save(folder / "virtual.calibration.json")

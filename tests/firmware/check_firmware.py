@@ -252,7 +252,7 @@ def test_the_time_out_ends_the_boards_pulses(parts):
         talk.arm(*[(1000, 2000, 1500, 40)] * 32)
         talk.repeat(talk.goals(*[1500] * 32), 0.3)
         last_goal_us = float(uno.lines("frame")[-1][0])
-        wait_for(lambda: talk.status().power == Power.TIMED_OUT)
+        wait_for(lambda: talk.status().power == Power.TIMED_OUT, 20)
         time.sleep(0.5)
         for channel in ("out1", "out32"):
             assert uno.pulses(channel)[0][-1] - last_goal_us == pytest.approx(510_000, abs=45_000)
@@ -281,7 +281,11 @@ def test_the_driver_reads_the_imu_and_moves_a_joint_on_the_second_board(uno):
         uno.do(f"motion {' '.join(f'{number:.4f}' for number in (*up, *(bias + rates_deg_s)))}")
 
     move(0.0)
-    made = experiment("crawler", crawler(["imu"], 30) | {"limits.max_stale_s": 1}, on_port=True)
+    made = experiment(
+        "crawler",
+        crawler(["imu", "tape"], 30) | {"limits.max_stale_s": 1, "robot.control_hz": 15},
+        on_port=True,
+    )
     with made.on_robot(uno.port, Script()).robot as robot:
         robot.inspect()
         still = robot.inspect()
@@ -308,4 +312,4 @@ def test_a_missing_board_or_image_is_named():
         (closing(Uno()), ["imu"], "I2C=1"),
     ):
         with uno as uno, pytest.raises(InputError, match=words):
-            experiment("crawler", crawler(sensors), on_port=True).on_robot(uno.port, Script())
+            experiment("crawler", crawler([*sensors, "tape"]), on_port=True).on_robot(uno.port, Script())

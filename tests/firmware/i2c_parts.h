@@ -2,7 +2,7 @@
 // A board's pulses are printed as "outCHANNEL START_US WIDTH_US", the first board's channels being 1 to 16.
 #include <avr_twi.h>
 
-enum { MPU = 2, PARTS = 3 };
+enum { MPU = 2, PARTS = 3, TWCR = 0xBC, TWINT = 0x80 };
 enum { MODE1 = 0, LED0 = 6, ALL_LED = 0xFA, PRE_SCALE = 0xFE, SLEEP = 0x10, AUTO_INCREMENT = 0x20, FULL = 0x10 };
 enum { GYRO_CONFIG = 0x1B, ACCEL_CONFIG, ACCEL_XOUT_H = 0x3B, PWR_MGMT_1 = 0x6B, WHO_AM_I = 0x75, MPU_SLEEP = 0x40 };
 
@@ -93,10 +93,17 @@ static void on_enable(avr_irq_t *irq, uint32_t high, void *wired) {
     outputs_disabled = high && wired;
 }
 
+// On the chip, writing a one to TWINT clears it. simavr 1.6 leaves it set, so firmware that polls it would never wait.
+static void on_control(avr_t *chip, avr_io_addr_t address, uint8_t value, void *unused) {
+    (void)unused;
+    chip->data[address] &= ~(value & TWINT);
+}
+
 // `mask` has a bit for each part that is there, and a fourth if OE is wired.
 static void attach_parts(avr_t *chip, avr_irq_t *enable, int mask) {
     avr_irq_t *reply = avr_io_getirq(chip, AVR_IOCTL_TWI_GETIRQ(0), TWI_IRQ_INPUT);
     avr_irq_register_notify(avr_io_getirq(chip, AVR_IOCTL_TWI_GETIRQ(0), TWI_IRQ_OUTPUT), on_twi, reply);
+    avr_register_io_write(chip, TWCR, on_control, NULL);
     avr_irq_register_notify(enable, on_enable, mask & 8 ? chip : NULL);
     for (int n = 0; n < PARTS; n++) {
         power_on(n);

@@ -177,7 +177,8 @@ def require_rate(link: SerialLink, top_baud: int, cycle_s: float, wire_s: float,
         cure = f"The baud rate, {link.baud}, is the limit: raise hardware.baud and run `robotrl setup`"
     else:
         cure = (
-            f"The adapter or the servos answer slowly: {latency_advice(link.name)}, and run `robotrl setup`"
+            "The answers come slowly. If the computer is not busy, run `robotrl setup`; "
+            f"and if the adapter is an FTDI, {latency_advice(link.name)}"
         )
     raise InputError(
         f"a cycle takes {1000 * cycle_s:.1f} ms, so this link holds {int(BUSY_SHARE / cycle_s)} Hz and not "

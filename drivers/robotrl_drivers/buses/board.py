@@ -40,6 +40,11 @@ class Board(Servos):
         return None
 
     @classmethod
+    def socket(cls, id: int, ids: Sequence[int]) -> str:
+        """Where the servo with this ID is plugged in, on a robot that has these."""
+        return f"channel {id}"
+
+    @classmethod
     def outputs(cls, link: SerialLink, clock: Clock) -> Sequence[int]:
         """Those that this board has. It is about to be released."""
         return cls.IDS

@@ -52,19 +52,24 @@ class Poller:
             pass
         return status
 
-    def cycle_time(self, image: Image) -> tuple[float, float]:
+    def cycle_time(self, image: Image, ids: Sequence[int]) -> tuple[float, float]:
         times = []
         for _ in range(7):
             began_s = self._clock.now()
             self.poll(began_s + PATIENCE_S)
             times.append(self._clock.now() - began_s)
-        write_s, read_s = _wire_s(image)
+        write_s, read_s = _wire_s(image, ids)
         return write_s + max(statistics.median(times), read_s), write_s + read_s
 
 
-def _wire_s(image: Image) -> tuple[float, float]:
+def _sent(image: Image, ids: Sequence[int]) -> int:
+    """How many channels' goals go out. Early builds of the plain image take only all twelve."""
+    return max(ids) if image is bridge.I2C else image.channels
+
+
+def _wire_s(image: Image, ids: Sequence[int]) -> tuple[float, float]:
     """For the goals, and for a poll with its answer."""
-    return wire_s(7 + 2 * image.channels, bridge.BAUD), wire_s(14 + image.status_size, bridge.BAUD)
+    return wire_s(7 + 2 * _sent(image, ids), bridge.BAUD), wire_s(14 + image.status_size, bridge.BAUD)
 
 
 class BridgeServos(Board):
@@ -78,8 +83,14 @@ class BridgeServos(Board):
         return ["I2C=1"] * (max(ids) > bridge.CHANNELS or imu)
 
     @classmethod
+    def socket(cls, id: int, ids: Sequence[int]) -> str:
+        if cls.settings(ids):
+            return f"output {(id - 1) % 16} of {bridge.DEVICES[id > 16]}"
+        return f"pin D{id + 3}" if id <= bridge.I2C_PINS else f"pin A{id - 7}"
+
+    @classmethod
     def pace(cls, ids: Sequence[int], baud: int, period_s: float, share: float) -> Pace | None:
-        write_s, read_s = _wire_s(bridge.I2C if cls.settings(ids) else bridge.PINS_ONLY)
+        write_s, read_s = _wire_s(bridge.I2C if cls.settings(ids) else bridge.PINS_ONLY, ids)
         return Pace(write_s) if write_s + read_s + USB_S <= share * period_s else None
 
     @classmethod
@@ -101,12 +112,15 @@ class BridgeServos(Board):
         poller = Poller(link, clock)
         if not link.set_baud(bridge.BAUD) or not (status := poller.await_status(within_s)):
             return None
-        details = {"firmware": status.version, "encoder": status.encoder, "analogue_v": status.volts}
+        volts = {pin: round(value, 2) for pin, value in status.volts.items()}
+        details = {"firmware": status.version, "encoder": status.encoder, "analogue_v": volts}
         if status.image is bridge.I2C:
             details["i2c"] = [name for bit, name in enumerate(bridge.DEVICES) if status.devices >> bit & 1]
         pressed = ["the bridge's stop button is pressed, or was"] * (status.power == Power.BUTTON)
         name = Pca9685Servos.NAME if status.devices & ~bridge.HAS_IMU else BridgeServos.NAME
-        return Greeting(name, poller.cycle_time(status.image or bridge.PINS_ONLY), details, pressed)
+        return Greeting(
+            name, poller.cycle_time(status.image or bridge.PINS_ONLY, status.outputs), details, pressed
+        )
 
     def _connect(self) -> tuple[float, float]:
         self._poller, port = Poller(self.link, self.clock), f"PORT={self.link.name}"
@@ -131,7 +145,7 @@ class BridgeServos(Board):
             raise InputError(f"the bridge finds no {bridge.DEVICES[2]}. Check its wires", "hardware.sensors")
         self._image, self._channels = status.image, np.array(self.ids) - 1
         self._before, self._before_s = status, self.clock.now()
-        return self._poller.cycle_time(self._image)
+        return self._poller.cycle_time(self._image, self.ids)
 
     def _switch_on(self, caps: Caps) -> None:
         image, rows = self._image, np.zeros((self._image.channels, 4), int)
@@ -152,7 +166,7 @@ class BridgeServos(Board):
         )
 
     def _goals(self, counts: Array) -> bytes:
-        pulses = np.zeros(self._image.channels, "<u2")
+        pulses = np.zeros(_sent(self._image, self.ids), "<u2")
         pulses[self._channels] = counts
         return _CODEC.encode(0, bridge.GOALS, pulses.tobytes())
 

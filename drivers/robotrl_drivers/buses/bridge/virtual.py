@@ -66,9 +66,15 @@ class VirtualBridge(VirtualBoard):
                 self.power = Power.RELEASED
             elif kind == bridge.ARM and len(payload) == count * channel.size and self.power != Power.BUTTON:
                 self._arm(list(channel.iter_unpack(payload)), now_s)
-            elif kind == bridge.GOALS and len(payload) == 2 * count and self.power == Power.ARMED:
-                wanted = zip(struct.unpack(f"<{count}H", payload), self._limits, strict=True)
-                self._goals = [min(max(goal, least), most) for goal, (least, most, _, _) in wanted]
+            elif (
+                kind == bridge.GOALS
+                and len(payload) in range(2, 2 * count + 1, 2)
+                and self.power == Power.ARMED
+            ):
+                wanted = zip(struct.unpack(f"<{len(payload) // 2}H", payload), self._limits, strict=False)
+                self._goals[: len(payload) // 2] = [
+                    min(max(goal, least), most) for goal, (least, most, _, _) in wanted
+                ]
                 self._fed_s = now_s
         return answers
 

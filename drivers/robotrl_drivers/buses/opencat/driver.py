@@ -128,6 +128,10 @@ class _OpenCat(Board):
         return [] if found and console.tell(opencat.PAUSE) and console.calm(found[1]) else list(ids)
 
     @classmethod
+    def socket(cls, id: int, ids: Sequence[int]) -> str:
+        return f"joint {id}"
+
+    @classmethod
     def outputs(cls, link: SerialLink, clock: Clock) -> Sequence[int]:
         Console(link, clock).identify(_BOOT_S)
         return cls.IDS
