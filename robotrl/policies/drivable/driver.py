@@ -110,8 +110,9 @@ class GaitDriver(Driver):
         posed = kinematics.posed(self._angles)
         if "position" in self._senses:
             self._feel(kinematics.angles(states["position"]), posed, speeds, phases, cycles)
-        self._angles = kinematics.stepped(self._angles, posed, feet, tilts)
-        return kinematics.poses(self._angles + self._support(posed, lifted))
+        angles = kinematics.stepped(self._angles, posed, feet, tilts)
+        self._angles, goals = kinematics.limited(np.array([angles, angles + self._support(posed, lifted)]))
+        return kinematics.poses(goals)
 
     def _support(self, posed: Posed, lifted: Array) -> Array:
         """A servo gives way under load, so a leg that takes over the weight is told to push that much further."""

@@ -105,7 +105,11 @@ class Kinematics:
         damping = self._damping + (miss * miss * self._weights).sum(axis=-1)
         normal = weighted @ posed.jacobians.mT + damping[..., None, None] * self._eye
         pull = weighted @ miss[..., None] + self._to_home * (self.home - angles)[..., None]
-        angles = clip(angles + np.linalg.solve(normal, pull)[..., 0], self._low, self._high)
+        return np.asarray(angles + np.linalg.solve(normal, pull)[..., 0])
+
+    def limited(self, angles: Array) -> Array:
+        """Within the joints' ranges, and clear of the body. There may be more axes in front."""
+        angles = clip(angles, self._low, self._high)
         if (firsts := self._firsts) is not None:
             low, high = self._low[:, 1], self._high[:, 1]
             place = (angles[..., 1] - low) / (high - low + 1e-6) * (firsts.shape[1] - 1)
@@ -118,7 +122,7 @@ class Kinematics:
     def solved(self, feet: Array, tilts: Array, rounds: int = 20) -> Array:
         angles = np.tile(self.home, (len(feet), 1, 1))
         for _ in range(rounds):
-            angles = self.stepped(angles, self.posed(angles), feet, tilts)
+            angles = self.limited(self.stepped(angles, self.posed(angles), feet, tilts))
         return angles
 
     def moved(self, shifts: Array) -> Array:

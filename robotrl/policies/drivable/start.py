@@ -110,7 +110,7 @@ def ranges(
     }
     if tall:
         # Straight legs under their hips, of which one lifts at a time, bear the most weight for their current.
-        own = {
+        trot |= {
             "swing_share": (0.35, 0.2, 0.8),
             "lift_share": (0.4, 0.2, 0.8),
             "stagger": (0.22, 0.0, 0.35),
@@ -123,7 +123,8 @@ def ranges(
             "sway_x_m": length(0.05, -0.1, 0.2),
             "sway_y_m": length(0.04, -0.1, 0.2),
         }
-        trot |= own
+    # A body that cannot sway sideways would topple off three feet, so its crawl is only a higher step.
+    if tall or (upright and freedom[1] < 0.5):
         crawl = trot | dict.fromkeys(("front_lift_m", "rear_lift_m"), length(0.12, 0.06, 0.3))
     if legs == 2:
         # The weight must be over the stance foot before the other lifts. A swaying body needs less of a lean.
