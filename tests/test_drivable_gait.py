@@ -121,6 +121,14 @@ def test_training_searches_in_mujoco_judges_in_pybullet_and_resumes_exactly(monk
     assert whole.as_json()["envelope"]["vx_m_s"] == [-backward, forward]
     assert whole.as_json()["envelope"]["yaw_rad_s"] == [-turn, turn]
     assert json.loads((whole.folder / "policy.json").read_text())["files"]["ranges_rad"]
+    # Start and result are told the same in each pair of the verdict's trials, as shares of their envelopes.
+    signs = [
+        np.sign(np.load(path)["observations"][-1, -3:])
+        for path in sorted(whole.folder.glob("trajectories/verdict*"))
+    ]
+    assert np.array_equal(signs[0], signs[1]) and np.array_equal(signs[2], signs[3])
+    old, new = whole.verdict.baseline, whole.verdict.result
+    assert whole.verdict.gain == pytest.approx(new.mean - old.mean)
     with pytest.raises(KeyboardInterrupt):
         robotrl.train("quadruped-drive", "cut", trials=90, overrides=SMALL, progress=Interrupting(60))
     assert robotrl.resume("cut").verdict == whole.verdict

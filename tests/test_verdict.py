@@ -7,13 +7,13 @@ from scipy import stats
 
 import robotrl
 from robotrl import Ending, Episode
-from robotrl.learn.verdict import judge
+from robotrl.learn.verdict import judge, paired
 
 START, RESULT = np.zeros(1), np.ones(1)
 
 
 def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=math.inf):
-    def run(number, proposals):
+    def run(number, proposals, alike):
         for slot, proposal in enumerate(proposals):
             value, own = score(proposal.params[0], slot), measures(proposal.params[0])
             episode = Episode(
@@ -23,8 +23,10 @@ def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=m
                 episode=episode, result=SimpleNamespace(**vars(episode), rms_current_a=None)
             )
 
-    problem = SimpleNamespace(least_reward=-10.0, current_ratio=allowed)
-    return judge(SimpleNamespace(score=lambda *args: list(run(*args))), START, result, repeats, problem)
+    problem = SimpleNamespace(least_reward=-10.0, current_ratio=allowed, policy=None)
+    return judge(
+        SimpleNamespace(score=lambda *args, **more: list(run(*args, **more))), START, result, repeats, problem
+    )
 
 
 def faster(side, slot):
@@ -101,3 +103,11 @@ def test_stopping_every_time_is_no_better_than_finishing_below_zero():
     run = robotrl.train("quadruped-gait", trials=1, overrides=short | {"task.name": "navigate"})
     stopped = robotrl.evaluate(run.folder, overrides={"limits.max_travel_m": 0.001})
     assert stopped.safety_stops == 2 and stopped.mean < run.verdict.result.mean < 0
+
+
+def test_the_paired_interval_is_students():
+    before, after = np.random.default_rng(0).normal(size=(2, 10))
+    gain, margin = paired(before, after)
+    assert (gain - margin, gain + margin) == pytest.approx(
+        stats.ttest_rel(after, before).confidence_interval()
+    )

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from robotrl.episode import Ending, Proposal, tempered
 from robotrl.learn.base import Problem
+from robotrl.policies.steerable import Steerable
 from robotrl.rollout.scheduler import Scored, TrialScheduler
 from robotrl.safety.heat import discounted
 from robotrl.safety.strain import upper_strain
@@ -24,13 +25,15 @@ def is_result(slot: int) -> bool:
 
 def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, problem: Problem) -> Verdict:
     sides = np.array([is_result(slot) for slot in range(2 * repeats)])
-    trials = scheduler.score(0, [Proposal(result if side else start) for side in sides])
+    # A steered gait's score depends most on what it is told, so both sides are told the same.
+    alike, compare = (2, paired) if isinstance(problem.policy, Steerable) else (1, welch)
+    trials = scheduler.score(0, [Proposal(result if side else start) for side in sides], alike=alike)
     old, new = (
         [trial for trial, side in zip(trials, sides, strict=True) if side == w] for w in (False, True)
     )
     values = tempered([trial.episode for trial in trials], problem.least_reward)
     before, after = measurement(old, values[~sides]), measurement(new, values[sides])
-    gain, margin = welch(values[~sides], values[sides])
+    gain, margin = compare(values[~sides], values[sides])
     # Two samples of one policy would differ "clearly" one time in twenty.
     clear = abs(gain) > margin and not np.array_equal(start, result)
     # A slower gait is the better one if the faster would overheat.
@@ -38,7 +41,7 @@ def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, 
         [discounted(trial.episode, problem.current_ratio) for trial in trials], problem.least_reward
     )
     rejected = _less_safe(old, new, before, after, problem.current_ratio)
-    if not np.greater(*welch(worth[~sides], worth[sides])):
+    if not np.greater(*compare(worth[~sides], worth[sides])):
         rejected = rejected or "is not clearly better"
     return Verdict(
         outcome="no clear gain" if not clear else "gain" if gain > 0 else "loss",
@@ -100,6 +103,12 @@ def interval(values: Array) -> dict[str, float]:
     mean = float(values.mean())
     margin = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+
+def paired(before: Array, after: Array) -> tuple[float, float]:
+    """The mean of the differences, and the half-width of its 95 % interval."""
+    gain = interval(after - before)
+    return gain["mean"], gain["high"] - gain["mean"]
 
 
 def welch(before: Array, after: Array) -> tuple[float, float]:

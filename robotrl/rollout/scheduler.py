@@ -56,8 +56,13 @@ class TrialScheduler:
             self._run.header.config["search"]["seed"],
         )
 
-    def score(self, number: int, proposals: Sequence[Proposal], budget: float = math.inf) -> list[Scored]:
-        """Results in order, as far as the budget of rollouts went without a gap."""
+    def score(
+        self, number: int, proposals: Sequence[Proposal], budget: float = math.inf, alike: int = 1
+    ) -> list[Scored]:
+        """Results in order, as far as the budget of rollouts went without a gap.
+
+        So many trials in a row as `alike` draw the same robot, commands and noise.
+        """
         proposals = self._announce(number, proposals[: int(min(len(proposals), budget - self.spent))])
         waiting = deque(range(len(proposals)))
         attempts, failures = Counter[int](), Counter[int]()
@@ -80,7 +85,9 @@ class TrialScheduler:
             take(past, past.episode(proposals[past.slot], trace))
         while waiting and self.spent < budget:
             slots = list(waiting)[: int(min(len(waiting), budget - self.spent))]
-            worlds = [own.scenario.world if own.scenario else slot for slot, own in enumerate(proposals)]
+            worlds = [
+                own.scenario.world if own.scenario else slot // alike for slot, own in enumerate(proposals)
+            ]
             jobs = [Job(proposals[slot], self.seed(number, worlds[slot], attempts[slot])) for slot in slots]
             for index, episode in enumerate(self._executor.run(jobs)):
                 slot = slots[index]
