@@ -33,10 +33,10 @@ for step in range({50 * JITTER_S}):
 PACK = {"cells": 2, "chemistry": "li-ion"}  # at 7.4 V it is a little under half full
 CASES = {
     "from cold, 2.5 Ah": {"hardware.battery": PACK | {"capacity_ah": 2.5}},
-    "from 54 °C, carrying 0.5 kg, 2.5 Ah": {
+    # The gait never nears the usual limit of 65 °C, so this one is lowered until the heat binds.
+    "a limit of 40 °C, 2.5 Ah": {
         "hardware.battery": PACK | {"capacity_ah": 2.5},
-        "simulation.temperature_c": 54,
-        "simulation.payload_kg": 0.5,
+        "limits.max_temperature_c": 40,
     },
     "from cold, 0.3 Ah": {"hardware.battery": PACK | {"capacity_ah": 0.3}},
 }
