@@ -27,7 +27,7 @@ import numpy as np
 import robotrl
 from common import Quiet, spread, table
 from drives import MUJOCO, script, untrained_run
-from helpers import EVERY_WIRING, experiment, for_a_quadruped
+from helpers import BUSES, EVERY_WIRING, experiment, for_a_quadruped
 from robotrl.safety.gauges import POSITION_SLACK_RAD
 from robotrl_drivers.virtual.device import Quirks
 from watched import watched
@@ -273,7 +273,8 @@ def strike_host(wiring, number):
 
 def _strike_host(wiring, number):
     rng, fault = np.random.default_rng([4, number]), HOST[number % len(HOST)]
-    command = "drive" if number % 4 == 0 else "train"
+    # On the other buses, a virtual quadruped takes too much of a busy computer to keep real time.
+    command = "drive" if number % 4 == 0 and wiring in BUSES else "train"
     config, overrides = set_up(
         wiring, command, number, {"robot.control_hz": 15}
     )  # which a busy computer holds

@@ -10,6 +10,7 @@ import pytest
 import robotrl
 from helpers import BUSES, Script, connected, experiment, results, start_trial, trial, virtual
 from robotrl import Ending, InputError, RobotFault
+from robotrl.tasks.walk import VEER_S
 from robotrl_drivers.virtual.device import Quirks
 
 SMART = ["feetech", "dynamixel"]
@@ -251,7 +252,9 @@ def test_a_marker_that_flips_drops_out_or_leaves_the_view_makes_no_winner():
     assert score("feetech", "flip=0.1@4", "dropout@3", **options).score == pytest.approx(clean, rel=0.03)
     cut = score("feetech", "view=0.55", **options)
     assert cut.trace.times[-1] < 3.5
-    assert cut.score == pytest.approx(clean, rel=0.1)
+    # Over so few strides the veer is mostly chance, and it can only lower the score.
+    kept = np.sinc(cut.measures["veer_rad_s"] * VEER_S / np.pi)
+    assert cut.score / kept == pytest.approx(clean, rel=0.1)
 
 
 @pytest.mark.parametrize("bus", BUSES)

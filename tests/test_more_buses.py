@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,11 @@ from robotrl.experiment.shadow import Shadow
 from robotrl.robot.backend import Caps
 from robotrl_drivers.buses.bridge.codec import SAMPLE_S
 from robotrl_drivers.buses.feetech.codec import FeetechCodec
+from robotrl_drivers.buses.maestro.virtual import VirtualMaestro
 from robotrl_drivers.calibration import read_calibration
 from robotrl_drivers.sensors.imu import Fusion
+from robotrl_drivers.virtual.device import Quirks
+from robotrl_drivers.virtual.robot import Limb
 from robotrl_sim.backend import SimBatch
 from test_commissioning import hands
 
@@ -218,6 +222,25 @@ def test_an_interrupt_in_mid_round_still_parks(bus):
             robot.robot.receive = interrupted
             hold(rollout.robot, robot.robot.model.home, 2)
         assert rollout.robot.applied == pytest.approx(robot.robot.model.rest, abs=0.05)
+
+
+@pytest.mark.parametrize(("fitted", "words"), [(23, None), (17, "no channel 23")])
+def test_a_maestro_has_up_to_24_channels(fitted, words):
+    with virtual("maestro", **SHORT) as robot:
+        line, _, wire = robot.robot.limbs[0]
+        joints = robot.robot.calibration.joints
+        mounts = [joints["shoulder"], joints["elbow"].model_copy(update={"id": fitted})]
+        robot.robot.limbs[0] = Limb(line, VirtualMaestro(line.model, mounts, line.baud, Quirks()), wire)
+        joints["elbow"] = joints["elbow"].model_copy(update={"id": 23})
+        robot.robot.calibration.save(robot.config.with_suffix(".calibration.json"))
+        with (
+            pytest.raises(InputError, match=words) if words else nullcontext(),
+            connected(robot, **{"hardware.ids.elbow": 23}) as rollout,
+            rollout.robot.powered(),
+        ):
+            rollout.robot.home([-0.5, 1.0])
+            assert robot.robot.sense()["position"][1] == pytest.approx(1.0, abs=0.05)
+        assert robotrl.stop(robot.port)["released"] == list(range(fitted + 1))
 
 
 def test_a_maestro_with_its_factory_limits_is_named():
