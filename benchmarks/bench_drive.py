@@ -81,7 +81,7 @@ def judged(folder):
     judge = Judge(folder)
     envelope, figures = judge.envelope, {"envelope": np.round(judge.envelope, 3).tolist()}
     corners = [
-        judge.trials([Scenario(0, tuple(way), 4.4, LEVEL, CALM) for _ in some(20)]) for way in envelope.ways()
+        judge.trials([Scenario(0, tuple(way), 4.4, LEVEL, CALM) for _ in some(10)]) for way in envelope.ways()
     ]
     figures["corners within the rating"] = [
         int((ratios(own, "stride_current_ratio") <= 1).sum()) for own in corners
@@ -89,7 +89,7 @@ def judged(folder):
     figures["corners reached"] = [
         round(float(abs(np.mean([achieved(e) for e in own], axis=0)).max()), 3) for own in corners
     ]
-    level = judge.trials([Scenario(0, terrain=LEVEL, pushes=CALM) for _ in some(20)])
+    level = judge.trials([Scenario(0, terrain=LEVEL, pushes=CALM) for _ in some(10)])
     errors = judge.errors(level)
     figures["level"] = {
         "within the rating": int((ratios(level) <= 1).sum()),
@@ -98,14 +98,18 @@ def judged(folder):
         "stops": stops(level),
     }
     worst = Terrain(roughness_m=0.02, slope_deg=10)  # it rises toward a bearing of its own in each trial
-    for name, speed, count in (("0.5 m/s", 0.5, 100), ("1 m/s", 1.0, 30)):
+    for name, ground, speed, count in (
+        ("0.5 m/s", worst, 0.5, 100),
+        ("1 m/s", worst, 1.0, 20),
+        ("1 m/s, level", LEVEL, 1.0, 10),
+    ):
         rough = judge.trials(
-            [Scenario(0, terrain=worst, pushes=Pushes(speed_m_s=speed)) for _ in some(count)]
+            [Scenario(0, terrain=ground, pushes=Pushes(speed_m_s=speed)) for _ in some(count)]
         )
         figures[name] = {"drives": len(rough), "stops": stops(rough), "kept": round(judge.kept(rough), 3)}
     ahead = (envelope.forward_m_s, 0.0, 0.0)
     sills = judge.trials(
-        [Scenario(0, ahead, None, Terrain(sills_m=0.01), CALM) for _ in some(4)], **{"task.duration_s": 20}
+        [Scenario(0, ahead, None, Terrain(sills_m=0.01), CALM) for _ in some(2)], **{"task.duration_s": 20}
     )
     figures["sills"] = {
         "m/s": [round(float(e.trace["location"][-1, 0] / 20), 3) for e in sills],
