@@ -117,7 +117,7 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
         camera = _Camera(np.array([*location[at], focus + levels[at]]), span)
         walked = f"   {math.dist(location[at], location[0]):.2f} m" * ("location" in trace.layout)
         pitch = camera.ground(ground) if ground else camera.floor()
-        camera.write(0, f"{caption or f'{time_s:.1f} s{walked}'}   grid {pitch:g} m")
+        camera.write(0, (caption or f"{time_s:.1f} s{walked}") + f"   grid {pitch:g} m" * bool(pitch))
         if commands is not None:
             camera.write(
                 1, "told: {:.2f} m/s ahead, {:.2f} left, {:.2f} rad/s".format(*commands[at].round(2) + 0.0)
@@ -168,7 +168,7 @@ class _Camera:
         return pitch
 
     def ground(self, ground: Ground) -> float:
-        """Tiles, lit from one side and lighter where they are higher. Returns their pitch."""
+        """Tiles, lit from one side and lighter where they are higher. Returns any grid's pitch."""
         pitch, reach = 0.05 * math.ceil(self._span_m / 0.6), 2.6 * self._span_m
         middle, steps = self._target @ ground.turn, np.arange(-(count := math.ceil(reach / pitch)), count + 1)
         x, y = (pitch * (round(place / pitch) + steps) for place in middle[:2])
@@ -192,7 +192,7 @@ class _Camera:
         lined = not ground.terrain.roughness_m  # bumps show motion by themselves, and lines swell the file
         for corners, shade in zip(pixels[order].tolist(), shades[order].tolist(), strict=True):
             self._pen.polygon(corners, shade, shade - lined)
-        return pitch
+        return pitch * lined
 
     def line(self, ends: Array) -> None:
         self._pen.line(self._pixels(ends).ravel().tolist(), _INK)
