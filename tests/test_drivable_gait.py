@@ -9,6 +9,7 @@ import robotrl
 from helpers import experiment
 from robotrl import Ending, InputError, Progress, Proposal
 from robotrl.episode import Scenario
+from robotrl.experiment import first_guess
 from robotrl.learn.driving.objective import achieved
 from robotrl.robot.state import States
 from robotrl.robot.terrain import Terrain
@@ -172,3 +173,13 @@ def test_weak_servos_get_an_endurance_and_a_tall_stance_gets_gentler_ground():
     assert (usual["policy"]["stance"], usual["task"]["endurance_s"]) == ("wide", None)
     assert weak["task"]["endurance_s"] == 330
     assert [each["simulation"]["randomise"]["slope_deg"] for each in (usual, tall)] == [10, 2.5]
+
+
+def test_the_first_guess_keeps_within_the_users_bounds_and_needs_a_free_base(monkeypatch):
+    monkeypatch.setattr(first_guess, "followed", lambda *_: 0.5)  # feet that skid
+    given = {"policy.slowness": 1, "policy.stance": "wide"}
+    bounds = {gain: [0.95, 1.05] for gain in ("forward_gain", "backward_gain", "sideways_gain", "turn_gain")}
+    start = robotrl.check("quadruped-drive", given | {"policy.bounds": bounds})["config"]["policy"]["start"]
+    assert {start[gain] for gain in bounds.keys() & start.keys()} == {1.05}
+    with pytest.raises(InputError, match="bolted down"):
+        robotrl.check("quadruped-drive", {"robot.base": "fixed"})

@@ -216,3 +216,10 @@ def test_robots_that_lose_their_footing_in_a_turn_cut_its_speed_and_spoil_no_oth
     spoilt = calibrated(policy, params, episodes[:40], episodes[40:], 1.0)
     assert spoilt[3] == pytest.approx(0.7 * sound[3], rel=0.02)
     assert spoilt[4:6] == pytest.approx(sound[4:6], rel=0.03)
+
+
+def test_a_turn_that_was_taken_for_a_bias_is_unlearnt():
+    gyro, still = Gyro(1, 0.02), np.ones((1, 1), dtype=bool)
+    for reading in [0.2] * 30 + [0.01] * 200:
+        gyro.rates(np.full((1, 3), reading), still)
+    assert gyro.rates(np.full((1, 3), 0.01), ~still) == pytest.approx(0, abs=1e-3)

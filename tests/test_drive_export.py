@@ -108,6 +108,17 @@ def test_it_holds_the_heading_of_a_crooked_robot_with_a_biased_gyro(loaded):
     assert turned(0.04) < 0.05 < 0.1 < min(turned(math.nan), turned(0.0))
 
 
+def test_it_unlearns_a_turn_that_it_took_for_a_bias(loaded):
+    def walked(board):
+        return np.array([board.step((0.1, 0, 0), 0.01) for _ in range(100)])
+
+    sound, misled, healed = standing(loaded, 0.01), standing(loaded, 0.2), standing(loaded, 0.2)
+    for _ in range(250):
+        healed.step(gyro=0.01)
+    straight = walked(sound)
+    assert abs(walked(healed) - straight).max() < 1e-3 < 0.02 < abs(walked(misled) - straight).max()
+
+
 ANY = st.floats(width=32)
 
 

@@ -26,6 +26,7 @@ from robotrl.store.drives import DriveFolder, DriveSummary
 from robotrl.teleop import recorder
 from robotrl.teleop.odometer import Odometer
 from robotrl.teleop.script import Script as CommandScript
+from robotrl_sim import plant
 from robotrl_sim.driven import DrivenSim
 
 AHEAD = (0.08, 0.0, 0.0)
@@ -213,6 +214,50 @@ def test_a_fall_ends_a_script(run):
         run, (0, *AHEAD), (20, *AHEAD), overrides={"simulation.pushes": {"speed_m_s": 4, "every_s": 1}}
     )
     assert driven.ending == "stopped" and driven.detail and driven.seconds < 10
+
+
+def test_a_fall_in_the_last_steps_is_no_finish(run, monkeypatch):
+    sensed, calls = plant.body_channels, itertools.count()
+
+    def falling(base, spin):
+        roll, *rest = sensed(base, spin)
+        return [roll + (ended and next(calls) > 2), *rest]
+
+    def orders(pilot, time_s, given=CommandScript.orders):
+        nonlocal ended
+        ended = (now := given(pilot, time_s)).ended
+        return now
+
+    ended = False
+    monkeypatch.setattr(plant, "body_channels", falling)
+    monkeypatch.setattr(CommandScript, "orders", orders)
+    driven = follow(run, (0, *AHEAD), (1, *AHEAD))
+    assert driven.ending == "stopped" and "it fell" in driven.detail
+
+
+@pytest.mark.parametrize("readings", [0, 300])
+def test_a_gyro_that_falls_silent_is_a_fault_though_no_limit_reads_it(run, monkeypatch, readings):
+    sensed, calls = plant.body_channels, itertools.count()
+    monkeypatch.setattr(
+        plant,
+        "body_channels",
+        lambda base, spin: sensed(base, spin if next(calls) < readings else spin * np.nan),
+    )
+    with pytest.raises(RobotFault, match="no gyro reading"):
+        follow(run, (0, *AHEAD), (10, *AHEAD))
+
+
+def test_slowing_acts_on_a_crawl_too(run, monkeypatch):
+    monkeypatch.setattr(Governor, "watch", lambda governor, _: setattr(governor, "pace", 0.7))
+    policy = experiment("quadruped-drive").policy
+    start = policy.parameters.named(policy.parameters.start)
+
+    def story(person):
+        person.order(crawl=True)
+        yield from person.wait(0.5, (1, 0, 0))
+        assert person.status.command[0] == pytest.approx(0.7 * start["crawl_share"] * start["forward_m_s"])
+
+    live(run, story)
 
 
 def test_picked_up_it_stops_stepping_until_it_is_told_to_go_on(run, monkeypatch):

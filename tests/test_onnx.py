@@ -111,6 +111,15 @@ def test_it_is_driven_on_the_virtual_robot_and_stands_at_zero():
     assert np.ptp(knee[times < 1.5]) > 0.1 and np.ptp(knee[(times > 2.6) & (times < 3)]) == 0
 
 
+def test_a_narrower_limit_clips_its_actions_and_leaves_their_meaning():
+    network()
+    run, home = robotrl.train("net.yaml", "run"), experiment("quadruped-drive").model.home
+    narrower = {"limits.position_rad": {"fl_hip": [float(home[1]) - 0.1, float(HIGH[1])]}}
+    robotrl.evaluate(run.folder, repeats=2, overrides=narrower)
+    trace = read_trace(min(run.folder.glob("trajectories/eval*")))
+    assert trace.requested[-1] == pytest.approx(home, abs=1e-5)
+
+
 def test_wild_actions_stay_inside_the_limits():
     weights = np.zeros((SEEN, JOINTS))
     weights[CLOCK_SIN] = 1e6

@@ -67,6 +67,8 @@ def build(
             notes=tuple(notes),
         )
     config, spec, limits, hardware = _robot(config, stored, on_port, notes)
+    if issubclass(kind, Drive) and spec.model.mount_m is not None:
+        raise InputError("a robot that is bolted down cannot be driven; set this to free", "robot.base")
     task = kind(steered(spec, kind), options)
     if scored:
         require_sensors(task.needs, task, on_port, "task.name")
@@ -95,6 +97,8 @@ def build(
     config, policy, files = _policy(config, task, offered, stored, on_port, notes, files)
     if task.steered and not (stored or on_port):
         config = drivable.with_surroundings(config, spec.model, policy)
+    if isinstance(policy, Steerable):
+        limits = replace(limits, steered_by=policy.needs - {"command"})
     _refuse_mismatch(task, policy, limits)
     notes += [*getattr(policy, "lost", ()), *unreported(policy.needs, config, spec.model)]
     twin_limits, supply_v = as_section(limits, spec.model), None
@@ -207,7 +211,11 @@ def _policy(
         policy = value_policy(offered, options, files, getattr(searcher, "features", "table"), config.folder)
     elif issubclass(kind, Onnx) and isinstance(task, Drive):
         sensed = (sensed_channels(config, offered.model) | {"command"}) & offered.layout.sizes.keys()
-        files = files or stored_network(options, sensed, task.options.clock_hz, task.envelope)
+        if not files:
+            model = offered.model
+            simulated = RobotSpec(model, offered.period_s, full_layout(model))
+            ranges = derive_limits(config.limits.resolved(model, []), simulated).commands(model)
+            files = stored_network(options, sensed, task.options.clock_hz, task.envelope, ranges)
         policy = kind(offered, options, files)
     else:
         files = files if stored else files or kind.read_files(offered, options)

@@ -72,8 +72,13 @@ def paced(
         if abs((kept := followed(episode, usual.envelope(rows[best]))) - 1) > _OFF and kept > _OFF:
             gain = GAINS[way(asked(episode))]
             start[gain] = named[gain] / min(max(kept, 0.4), 2.0)
-    start = {name: round(value, 4) for name, value in start.items()} | usual.options.start
-    return of_task, {"slowness": choices[best].slowness, "stance": choices[best].stance, "start": start}
+    chosen = {"slowness": choices[best].slowness, "stance": choices[best].stance}
+    start = {
+        own.name: min(max(round(start[own.name], 4), own.low), own.high)
+        for own in made(chosen).parameters
+        if own.name in start
+    }
+    return of_task, chosen | {"start": start | usual.options.start}
 
 
 class _Choice(NamedTuple):

@@ -1,7 +1,8 @@
 """A network that was trained elsewhere, on this robot's Gymnasium environment."""
 
 import base64
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,13 @@ class OnnxOptions(PolicyOptions):
 
 
 def stored_network(
-    options: OnnxOptions, sensed: Collection[str], clock_hz: float, envelope: CommandEnvelope
+    options: OnnxOptions,
+    sensed: Collection[str],
+    clock_hz: float,
+    envelope: CommandEnvelope,
+    ranges: Mapping[str, tuple[float, float]],
 ) -> Json:
-    """All that a run keeps, so that the network always sees what it was trained on."""
+    """All that a run keeps, so that the network always sees and means what it did in training."""
     try:
         data = read_limited(Path(options.file), MAX_BYTES)
     except InputError as error:
@@ -38,6 +43,7 @@ def stored_network(
         "channels": [channel for channel in CHEAP_CHANNELS if channel in sensed],
         "clock_hz": clock_hz,
         "envelope": list(envelope),
+        "ranges_rad": dict(ranges),
         "network": base64.b64encode(data).decode(),
     }
 
@@ -53,7 +59,9 @@ class Onnx(Steerable):
             raise InputError(
                 f"the network reads {', '.join(missing)}: add a sensor under hardware.sensors", "policy.name"
             )
-        self._seen = seen = DriveObservation(spec, stored["channels"], stored["clock_hz"])
+        # Narrower limits, or a calibration, must clip its actions and not rescale them.
+        self._trained = replace(spec, commands={name: stored["ranges_rad"][name] for name in spec.commands})
+        self._seen = seen = DriveObservation(self._trained, stored["channels"], stored["clock_hz"])
         self._network = Network(base64.b64decode(stored["network"]), len(seen.names), len(seen.standing))
         commands = np.vstack([np.zeros(3), self._envelope.corners()])
         count = len(commands)
@@ -71,7 +79,7 @@ class Onnx(Steerable):
         return self._envelope
 
     def driver(self, params: Array) -> Driver:
-        return _NetworkDriver(self.spec, self._seen, self._network, len(params))
+        return _NetworkDriver(self._trained, self._seen, self._network, len(params))
 
 
 class _NetworkDriver(Driver):

@@ -22,6 +22,7 @@ class Driver(ABC):
         self.standing = np.ones(rows, dtype=bool)  # whether its feet are still
         self.crawl = np.zeros(rows)  # from 0, a trot, to 1, a crawl
         self.crawls = np.zeros(rows, dtype=bool)  # set this to have it crawl, stuck or not
+        self.most = np.ones(rows)  # the share of its envelope that it will follow, which is less in a crawl
         self.velocity = np.full((rows, 3), np.nan)  # as its own sensors make it out, over about a stride
 
     @abstractmethod

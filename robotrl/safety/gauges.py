@@ -9,7 +9,7 @@ import numpy as np
 from robotrl.robot.servo import tolerated_volts
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import JOINT_CHANNELS, State
-from robotrl.safety.limits import SENSORS, Limits
+from robotrl.safety.limits import Limits
 from robotrl.types import Array
 
 POSITION_SLACK_RAD = 0.1  # a loaded joint sags and overshoots
@@ -46,7 +46,7 @@ class Gauges:
         self._nominal_v = spec.model.figure("nominal_v")
         self.layout, self.period_s, self.names = spec.layout, spec.period_s, spec.model.names
         self.top_speed, self.max_stale_s = spec.model.top_speed_m_s, limits.settings.max_stale_s
-        self.channels = sorted({channel for name in limits.watched for channel in SENSORS[name]})
+        self.channels = limits.channels()
         self.needed = [column for channel in self.channels for column in self._columns_of(channel)]
         seldom = ("temperature", "voltage") * ("position" in self.channels)
         self.stale_s = {

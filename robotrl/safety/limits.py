@@ -93,6 +93,11 @@ class Limits:
     travel_m: float
     overlap_m: float
     turn_s: float = 0.0  # how long a joint may wait for its reading on a slow bus, which is not silence
+    steered_by: frozenset[str] = frozenset()  # channels whose silence would send the robot astray
+
+    def channels(self, but: str = "") -> list[str]:
+        """All that must be read, leaving out what only this limit needs."""
+        return sorted(self.steered_by.union(*(SENSORS[name] for name in self.watched - {but})))
 
     def envelope(self, spec: RobotSpec) -> Envelope:
         return Envelope(

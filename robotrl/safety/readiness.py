@@ -65,7 +65,7 @@ def wait_until_cool(backend: Backend, limits: Limits, say: Callable[[str], None]
 
 def refuse_unless_sound(state: State, limits: Limits, names: list[str]) -> None:
     """Faults that no hand on the robot can mend."""
-    for channel in sorted({channel for name in limits.watched - {"travel"} for channel in SENSORS[name]}):
+    for channel in limits.channels(but="travel"):
         if not (read := np.isfinite(state[channel])).all():
             source = names[int(read.argmin())] if channel in JOINT_CHANNELS else "its sensor"
             raise RobotFault(f"stale: no {channel} reading from {source}. Check its cable and power")

@@ -220,7 +220,7 @@ class Session:
     def _step(self, driver: Driver, asked: Array) -> None:
         command = asked
         if asked.any():
-            command = self._envelope.limited(asked) * self._governor.pace
+            command = self._envelope.limited(asked / driver.most[0]) * driver.most[0] * self._governor.pace
             if self._trim:
                 command[2] += self._trim * command[0]
                 command = self._envelope.limited(command)
@@ -244,12 +244,15 @@ class Session:
                 "walk as it learnt to. Close other programs, and check the link"
             )
 
-    def _halt(self, why: str) -> None:
-        self.halted = self.halted if self._orders.ended else why  # a drive that is over is not undone
+    def _halt(self, why: str, grave: bool = False) -> None:
+        """A drive that is over is undone only by something grave."""
+        self.halted = self.halted if self._orders.ended and not grave else why
         self._recorder.note(f"Halted: {why}")
 
     def _halt_at(self, stop: SafetyStop) -> None:
-        self._halt(f"it fell, and is released: {stop.detail}" if stop.limit == "tilt" else str(stop))
+        self._halt(
+            f"it fell, and is released: {stop.detail}" if stop.limit == "tilt" else str(stop), grave=True
+        )
 
     def _tick(self, reading: State, applied: Array | None) -> State:
         """All that happens once in every control period, whatever the robot is doing."""

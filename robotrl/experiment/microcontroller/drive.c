@@ -33,6 +33,7 @@
 #define BIAS_RAD_S 0.0005f /* the error of the gyro's bias that is good enough: 1.7 degrees a minute */
 #define LEAST_S 1.0f       /* of standing, to find it */
 #define MOST_S 10.0f
+#define DOUBT_S 3.0f
 #define MEMORY_S 60.0f     /* a bias drifts as the gyro warms */
 #define MOST_BIAS_RAD_S 0.5f
 #define STILL_RAD_S 0.1f /* from the bias. Any more, and somebody is turning the robot */
@@ -87,8 +88,12 @@ static int follow(Drive *drive, float forward, float left, float turn, float cyc
 }
 
 static void learn_bias(Drive *drive, float gyro) {
+    /* What it took for a bias may have been a turn. The longer run of readings wins. */
+    if (drive->doubted_s > DOUBT_S && drive->doubted_s > drive->sampled_s) drive->sampled_s = drive->bias = 0;
     float off = gyro - drive->bias;
-    if (size(off) < (drive->sampled_s < LEAST_S ? MOST_BIAS_RAD_S : STILL_RAD_S)) {
+    int taken = size(off) < (drive->sampled_s < LEAST_S ? MOST_BIAS_RAD_S : STILL_RAD_S);
+    drive->doubted_s = taken || !sound(gyro) || drive->sampled_s == 0 ? 0 : drive->doubted_s + DRIVE_PERIOD_S;
+    if (taken) {
         drive->sampled_s = within(drive->sampled_s + DRIVE_PERIOD_S, 0, MEMORY_S);
         float weight = DRIVE_PERIOD_S / drive->sampled_s;
         drive->bias += weight * off;

@@ -131,6 +131,7 @@ class GaitDriver(Driver):
         wanted = self._gait.envelope.shares(command)
         effort = abs(wanted).sum(axis=1, keepdims=True)
         most = np.where(self._crawling | (self._crawl > 0.5), self._gait.reflexes.crawl_share, 1.0)
+        self.most = most[:, 0]
         wanted *= most / np.maximum(effort, most)
         share = np.minimum(cycles / _SMOOTH, 1.0)
         self._asked += share * (wanted - self._asked)

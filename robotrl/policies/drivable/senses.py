@@ -11,6 +11,7 @@ _LEAST_S, _MOST_S = 0.5, 10.0  # of standing, to find it
 _MEMORY_S = 60.0  # a bias drifts as the gyro warms
 _MOST_BIAS_RAD_S = 0.5
 _STILL_RAD_S = 0.1  # from the bias. Any more, and somebody is turning the robot
+_DOUBT_S = 3.0
 _SNAG = 0.3  # cycles of the gait, over which the legs' readings are smoothed
 _SPREAD_RAD_S = 0.02  # of biases, before one is measured
 
@@ -20,7 +21,7 @@ class Gyro:
 
     def __init__(self, robots: int, period_s: float) -> None:
         self._period_s, (self._mean, self._bias) = period_s, np.zeros((2, robots, 3))
-        self._samples, self._square = np.zeros((2, robots, 1))
+        self._samples, self._square, self._doubts = np.zeros((3, robots, 1))
 
     @property
     def ready(self) -> np.ndarray:
@@ -33,11 +34,15 @@ class Gyro:
     def rates(self, reading: Array, still: np.ndarray) -> Array:
         """The reading, less the bias."""
         if np.count_nonzero(still):
+            # What it took for a bias may have been a turn. The longer run of readings wins.
+            trusted = self._doubts <= np.maximum(self._samples, _DOUBT_S / self._period_s)
+            self._samples, self._mean = self._samples * trusted, self._mean * trusted
             off, known = reading - self._mean, self._samples * self._period_s >= _LEAST_S
             taken = still & (
                 abs(off).max(axis=1, keepdims=True) < np.where(known, _STILL_RAD_S, _MOST_BIAS_RAD_S)
             )
             self._samples = np.minimum(self._samples + taken, _MEMORY_S / self._period_s)
+            self._doubts = (self._doubts + still) * (trusted & ~taken)
             weight = taken / np.maximum(self._samples, 1)
             self._mean = self._mean + weight * off
             self._square = self._square + weight * ((off * (reading - self._mean))[:, 2:] - self._square)
