@@ -208,6 +208,19 @@ def test_a_reboot_ends_the_run_and_nothing_arms_again(bus):
 
 
 @pytest.mark.parametrize("bus", IN_TURN)
+def test_a_slow_reply_is_awaited_while_the_cycle_has_time_to_spare(bus):
+    slow = {"robot.control_hz": 10}
+    with (
+        virtual(bus, "latency=0.012@0.1", **SHORT, **slow) as robot,
+        connected(robot) as rollout,
+        rollout.robot.powered(),
+    ):
+        assert np.isfinite(
+            [state["position"] for state in hold(rollout.robot, robot.robot.model.rest, 8)]
+        ).all()
+
+
+@pytest.mark.parametrize("bus", IN_TURN)
 def test_an_interrupt_in_mid_round_still_parks(bus):
     with virtual(bus, **SHORT) as robot, connected(robot) as rollout:
         receive, packets = robot.robot.receive, itertools.count()

@@ -204,7 +204,9 @@ class Chain(Servos):
             if not self._has_time(deadline_s, len(asked)):
                 break
             asked.append(index)
-            if reply := self._ask(self.ids[index], address, size):
+            if reply := self._ask(
+                self.ids[index], address, size, self._spare_s(deadline_s, len(self.ids) - len(asked))
+            ):
                 replies[self.ids[index]] = reply
         again = [index for index in asked if self.ids[index] not in replies and self.silent[index] < 2]
         # In one step, so that an interrupt loses no joint.
@@ -215,10 +217,16 @@ class Chain(Servos):
         """For one more request. With torque off there is no hurry, so all are read."""
         return not self.armed or not done or self.clock.now() + self._read_s <= deadline_s - self._write_s
 
-    def _ask(self, id: int, address: int, size: int) -> Reply | None:
+    def _spare_s(self, deadline_s: float, later: int) -> float:
+        """A request's share of the time that is left, with so many still to follow it."""
+        return (deadline_s - self._write_s - self.clock.now()) / (later + 1)
+
+    def _ask(self, id: int, address: int, size: int, spare_s: float) -> Reply | None:
         self.bus.send(self.FAMILY.codec.read(id, address, size))
         patience_s = 2 * USB_S if self.armed else PATIENCE_S / 4
-        return self.bus.gather(size, self.clock.now() + 2 * self._read_s + patience_s, id).get(id)
+        return self.bus.gather(size, self.clock.now() + max(2 * self._read_s + patience_s, spare_s), id).get(
+            id
+        )
 
     def _decode(self, raw: Mapping[str, Any], out: Array) -> None:
         """Fill the velocity and load in `out`, which has the position and voltage. By default, from the duty."""

@@ -78,7 +78,8 @@ class HiwonderServos(Chain):
                 break
             asked.append(self._due.popleft())
             index, name = asked[-1]
-            if (value := self._reading(index, name)) is None:
+            spare_s = self._spare_s(deadline_s, max(self.round_reads(len(self.ids)) - len(asked), 0))
+            if (value := self._reading(index, name, spare_s)) is None:
                 continue
             if name == "position":
                 position[index] = (value - self.scale.zero[index]) / self.scale.per_rad[index]
@@ -115,11 +116,11 @@ class HiwonderServos(Chain):
         others = [(next(self._supply), "voltage"), (next(self._switch), "torque")]
         return [*((index, "position") for index in range(count)), *warm, *others]
 
-    def _reading(self, index: int, name: str) -> int | None:
+    def _reading(self, index: int, name: str, spare_s: float) -> int | None:
         """After a miss the torque switch is read first. That shows a reboot, and lets a late reply go by."""
         for each in ("torque", name) if self.silent[index] and name != "torque" else (name,):
             register = self.FAMILY[each]
-            if not (reply := self._ask(self.ids[index], register.address, register.size)):
+            if not (reply := self._ask(self.ids[index], register.address, register.size, spare_s)):
                 self.silent[index] += 1
                 self.lost[self.model.names[index]] += 1
                 return None
