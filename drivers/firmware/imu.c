@@ -4,7 +4,8 @@
 #include "i2c.h"
 
 enum { DEVICE = 0x68, CONFIG = 0x1A, GYRO_CONFIG, ACCEL_CONFIG, ACCEL_XOUT_H = 0x3B, PWR_MGMT_1 = 0x6B };
-enum { GYRO_CLOCK = 1, FILTER_44_HZ = 3, RANGE = 2 << 3 };  // ±1000°/s and ±8 g
+// The host reads at 50 Hz or less, so footfalls above half that would alias into the heading.
+enum { GYRO_CLOCK = 1, FILTER_20_HZ = 4, RANGE = 2 << 3 };  // ±1000°/s and ±8 g
 enum { SETTLING_SLOTS = 15 };                               // the gyro takes 30 ms to start
 
 ImuTotals imu_totals;
@@ -14,7 +15,7 @@ void imu_service(uint8_t slots) {
     static uint8_t settling;
     uint8_t bytes[14];
     if (!imu_found) {
-        imu_found = i2c_write(DEVICE, PWR_MGMT_1, GYRO_CLOCK) && i2c_write(DEVICE, CONFIG, FILTER_44_HZ) &&
+        imu_found = i2c_write(DEVICE, PWR_MGMT_1, GYRO_CLOCK) && i2c_write(DEVICE, CONFIG, FILTER_20_HZ) &&
                     i2c_write(DEVICE, GYRO_CONFIG, RANGE) && i2c_write(DEVICE, ACCEL_CONFIG, RANGE);
         settling = SETTLING_SLOTS;
     } else if (settling) {

@@ -4,7 +4,7 @@
 
 enum { MPU = 2, PARTS = 3, TWCR = 0xBC, TWINT = 0x80 };
 enum { MODE1 = 0, LED0 = 6, ALL_LED = 0xFA, PRE_SCALE = 0xFE, SLEEP = 0x10, AUTO_INCREMENT = 0x20, FULL = 0x10 };
-enum { GYRO_CONFIG = 0x1B, ACCEL_CONFIG, ACCEL_XOUT_H = 0x3B, PWR_MGMT_1 = 0x6B, WHO_AM_I = 0x75, MPU_SLEEP = 0x40 };
+enum { CONFIG = 0x1A, GYRO_CONFIG, ACCEL_CONFIG, ACCEL_XOUT_H = 0x3B, PWR_MGMT_1 = 0x6B, WHO_AM_I = 0x75, MPU_SLEEP = 0x40 };
 
 static struct part {
     uint8_t address, plugged, pointer, registers[256];
@@ -44,6 +44,7 @@ static uint8_t read_register(struct part *p) {
     p->pointer += p == &parts[MPU] || r[MODE1] & AUTO_INCREMENT;
     int word = (at - ACCEL_XOUT_H) / 2;
     if (p != &parts[MPU] || at < ACCEL_XOUT_H || word > 6 || r[PWR_MGMT_1] & MPU_SLEEP) return r[at];
+    if ((r[CONFIG] & 7) < 4) return 0;  // a filter above 20 Hz would alias, so every IMU check fails
     double counts = word < 3    ? motion[word] * (16384 >> (r[ACCEL_CONFIG] >> 3 & 3))
                     : word == 3 ? (25 - 36.53) * 340
                                 : motion[word - 1] * 131.0 / (1 << (r[GYRO_CONFIG] >> 3 & 3));
