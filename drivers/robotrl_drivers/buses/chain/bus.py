@@ -5,7 +5,7 @@ Writes are checked by reading back.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl_drivers.buses.base import ATTEMPTS, PATIENCE_S, arrivals, wire_s
@@ -94,9 +94,16 @@ class Bus:
         return None if self.get(id, "torque") is None else self.errors[id] & sum(self.family.faults)
 
     def group_write(self, name: str, values: Mapping[int, int]) -> bytes:
-        register = self.family[name]
-        rows = b"".join(bytes([id]) + register.pack(value) for id, value in values.items())
-        return self.codec.sync_write(register.address, register.size, rows)
+        return self.block_write([name], {id: [value] for id, value in values.items()})
+
+    def block_write(self, names: Sequence[str], values: Mapping[int, Sequence[int]]) -> bytes:
+        """A group write of adjacent registers."""
+        registers = [self.family[name] for name in names]
+        rows = b"".join(
+            bytes([id]) + b"".join(each.pack(value) for each, value in zip(registers, row, strict=True))
+            for id, row in values.items()
+        )
+        return self.codec.sync_write(registers[0].address, sum(each.size for each in registers), rows)
 
     def put(self, id: int, name: str, value: int) -> None:
         """Write to one servo, and leave the bus free for an acknowledgement if one comes."""

@@ -310,10 +310,16 @@ class Chain(Servos):
                 raise self._mute(index)
         return [values[id] for id in self.ids]
 
-    def _set(self, name: str, values: Any, energises: bool = False, slack: Array | int = 0) -> None:
-        """Write a register of every servo, and read it back, since a refused group write leaves no sign."""
-        wanted = [int(value) for value in np.broadcast_to(values, len(self.ids))]
-        frame = self.bus.group_write(name, dict(zip(self.ids, wanted, strict=True)))
+    def _set(
+        self, name: str, values: Any, energises: bool = False, slack: Array | int = 0, **following: Any
+    ) -> None:
+        """Write a register of every servo, and read it back, since a refused group write leaves no sign.
+
+        The registers that directly follow it may go in the same frame. They are not read back.
+        """
+        columns = [np.broadcast_to(each, len(self.ids)).astype(int) for each in (values, *following.values())]
+        wanted, rows = columns[0], np.transpose(columns).tolist()
+        frame = self.bus.block_write([name, *following], dict(zip(self.ids, rows, strict=True)))
         for _ in range(ATTEMPTS):
             (self.gate.send if energises else self.bus.send)(frame)
             wrong = abs(np.subtract(self._get(name), wanted)) > slack
@@ -326,7 +332,7 @@ class Chain(Servos):
             * (name == "watchdog")
         )
 
-    def _hold(self) -> None:
+    def _hold(self, **following: Any) -> None:
         """Make each goal the present position, so that torque moves nothing."""
         ticks, slack = np.array(self._get("position")) % self._turn, _HOLD_RAD / self._tick_rad
         # Two readings must agree, so that neither a stray reply nor a joint in motion makes a wrong goal.
@@ -346,7 +352,7 @@ class Chain(Servos):
                 f"position: {self._name(int(outside.argmax()))} is outside the servo's own limits. "
                 "Move it into range by hand"
             )
-        self._set("goal", ticks, energises=True, slack=slack)
+        self._set("goal", ticks, energises=True, slack=slack, **following)
         self._held = ticks
 
     def _goals(self, name: str, values: Array, chosen: Any = slice(None)) -> bytes:

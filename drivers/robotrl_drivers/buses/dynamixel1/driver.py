@@ -24,11 +24,11 @@ class Dynamixel1Servos(Chain):
         self._set("p_gain", [gain_counts(s, 254) if s.duty_per_gain else AX_SLOPE for s in servos])
         if ax := {id: AX_SLOPE for id, is_mx in zip(self.ids, mx, strict=True) if not is_mx}:
             self.bus.send(self.bus.group_write("other_slope", ax))
+        drive = np.clip(FULL_DUTY * caps.drive, 1, list(map(most_drive, servos)))
+        # A speed switches an AX on, as a goal does (Luos-io/Pyluos, issue 59), so neither may come first.
+        self._hold(speed_cap=self._marks, drive_cap=drive)
         self._set("speed_cap", self._marks, energises=True)
-        self._set(
-            "drive_cap", np.clip(FULL_DUTY * caps.drive, 1, list(map(most_drive, servos))), energises=True
-        )
-        self._hold()
+        self._set("drive_cap", drive, energises=True)
         self._set("torque", 1, energises=True)
 
     def _watch_power(self, raw: Mapping[str, Any], heard: Any) -> None:

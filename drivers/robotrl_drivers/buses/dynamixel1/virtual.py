@@ -36,6 +36,8 @@ class VirtualDynamixel1(VirtualServo):
         if not all(3 <= at < 36 or 47 <= at < 50 for at in range(address, address + len(data))):
             return _RANGE
         self.take(address, data)
+        if address == self.FAMILY["speed_cap"].address and self.quirks.goal_arms and not self.kind.wraps:
+            self.take(self.FAMILY["torque"].address, b"\x01")  # an AX takes a speed as it does a goal
         return 0
 
     def error(self, number: int) -> int:
