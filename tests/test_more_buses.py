@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -31,7 +32,10 @@ from robotrl.robot.backend import Caps
 from robotrl_drivers.buses.bridge.codec import SAMPLE_S
 from robotrl_drivers.buses.feetech.codec import FeetechCodec
 from robotrl_drivers.buses.maestro.virtual import VirtualMaestro
+from robotrl_drivers.buses.opencat import codec as opencat
 from robotrl_drivers.calibration import read_calibration
+from robotrl_drivers.guardian import release
+from robotrl_drivers.port import PortBusy
 from robotrl_drivers.sensors.imu import Fusion
 from robotrl_drivers.virtual.device import Quirks
 from robotrl_drivers.virtual.robot import Limb
@@ -79,11 +83,97 @@ def test_a_ping_moves_a_maestro_so_its_usb_identity_keeps_servo_frames_away():
         assert robot.robot.powered
 
 
-def test_scan_knows_a_booting_opencat_by_its_banner_and_sends_it_nothing():
+def upturn(robot):
+    robot.robot.device._attitude = lambda: [0.0, 0.0, 170.0]
+
+
+def test_scan_knows_a_booting_opencat_by_its_banner_and_shows_its_imu():
+    banner = ["* Start *", "Bittle X", "Software version: B10_250712"]
+    assert opencat.version(banner) == ("Bittle X", "B10_250712")
     with virtual("opencat", "brownout") as robot:
-        robot.robot.receive = None
+        upturn(robot)
         (link,) = robotrl.scan(robot.port)["links"]
-    assert (link["protocol"], link["model"]) == ("opencat", "Bittle X")
+    assert (link["model"], link["firmware"], link["roll_deg"]) == ("Bittle X", "B10_250712", 170)
+
+
+@pytest.mark.parametrize("verb", ["scan", "connect", "stop"])
+@pytest.mark.parametrize("case", [["opencat"], ["opencat", "brownout"], ["opencat-nyboard", "brownout"]])
+def test_an_upturned_resting_opencat_is_not_woken(case, verb):
+    with virtual(*case, **SHORT) as robot:
+        upturn(robot)
+        if verb == "connect":
+            experiment(robot.config, on_port=True).hardware.open(robot.port, Script())
+        else:
+            getattr(robotrl, verb)(robot.port, bus=case[0] if verb == "stop" and case[1:] else None)
+        robot.robot.advance(robot.robot.now_s + 0.3)
+        assert (robot.robot.device.rightings, robot.robot.powered_s) == (0, 0)
+
+
+@pytest.mark.parametrize("busy_s", [0.3, 0.4, 0.7, 1.0, 1.5])
+def test_stop_does_not_move_an_opencat_that_is_too_busy_to_answer(busy_s):
+    with virtual("opencat", **SHORT) as robot:
+        robot.robot.device._free_s = busy_s
+        assert 8 in robotrl.stop(robot.port)["released"]
+        assert robot.robot.powered_s == 0
+
+
+def test_a_nyboard_is_calmed_after_an_interrupted_gait():
+    with virtual("opencat-nyboard", **SHORT) as robot:
+        robot.robot.device.reads_imu = False
+        experiment(robot.config, on_port=True).hardware.open(robot.port, Script()).arm(Caps(np.ones(2), 1.0))
+        assert robot.robot.powered and not robot.robot.device.balancing
+
+
+def test_the_guardian_releases_a_replugged_nyboard_that_each_opening_resets(monkeypatch):
+    with virtual("opencat-nyboard", **SHORT) as robot:
+        device, opened = robot.robot.device, []
+
+        def reset(name, baud):
+            assert not opened, "it was reset again"
+            opened.append(name)
+            robot.inject("brownout")
+            device.pulsing = True  # its PCA9685 is not reset
+            return robot.port.open(robot.port.port, baud)
+
+        monkeypatch.setattr(release, "SerialPort", reset)
+        monkeypatch.setattr(release, "RealClock", lambda: robot.port.clock)
+        monkeypatch.setattr(release.signal, "signal", lambda *_: None)
+        release.main(str(os.open(os.devnull, os.O_RDONLY)), "gone", "back", "115200", "opencat-nyboard", "8")
+        assert opened == ["back"] and not device.pulsing
+
+
+def test_an_ax_that_was_moved_by_hand_is_never_on_with_its_old_goal_or_caps():
+    with virtual("ax12a", **SHORT) as robot:
+        backend = experiment(robot.config, on_port=True).hardware.open(robot.port, Script())
+        robot.robot.put_back(robot.robot.model.rest + 0.3)
+        servo, seen = robot.robot.device.servos[0], []
+
+        def write(address, data, write=servo.write):
+            error = write(address, data)
+            if servo["torque"]:
+                seen.append((abs(servo["goal"] - servo.ticks) < 10, servo["speed_cap"], servo["drive_cap"]))
+            return error
+
+        servo.write = write
+        backend.arm(Caps(np.ones(2), 0.5))
+        assert set(seen) == {(True, 86, 511)}
+
+
+@pytest.mark.parametrize(("ids", "sent"), [((2, 7), True), ((100, 101), False)])
+def test_stop_on_a_busy_port_looks_past_id_1_and_claims_only_what_it_sent(ids, sent):
+    with virtual("ax12a", **SHORT) as robot:
+        for servo, id in zip(robot.robot.device.servos, ids, strict=True):
+            servo["id"], servo["torque"] = id, 1
+
+        def busy(name, baud, exclusive=True, open=robot.port.open):
+            if exclusive:
+                raise PortBusy(name)
+            return open(name, baud, exclusive)
+
+        robot.port.open = busy
+        with pytest.raises(RobotFault, match="the release was sent" if sent else "no release .* dynamixel1"):
+            robotrl.stop(robot.port)
+        assert [servo["torque"] for servo in robot.robot.device.servos] == [not sent] * 2
 
 
 @pytest.mark.parametrize("bus", ["opencat", "opencat-nyboard"])

@@ -66,5 +66,5 @@ def test_a_rate_that_the_adapter_lacks_ends_no_sweep(error, monkeypatch):
         assert not robot.robot.powered
         robot.inject("silent")
         monkeypatch.setattr("robotrl_drivers.commissioning.discovery.BOOT_S", 0)
-        monkeypatch.setattr("robotrl_drivers.commissioning.discovery._BANNER_S", 0)
+        monkeypatch.setattr("robotrl_drivers.commissioning.discovery.BANNER_S", 0)
         assert "cannot run at 76800, 128000, 200000" in robotrl.scan(robot.port)["diagnoses"][-1]

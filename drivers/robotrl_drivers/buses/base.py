@@ -20,6 +20,7 @@ from robotrl_drivers.port import latency_advice
 
 BUSY_SHARE = 0.85  # of a control period: the most that its write and read may take
 BOOT_S = 4.0  # opening the port resets an Uno, and its bootloader swallows what comes meanwhile
+BANNER_S = 2.5  # a bootloader's wait, and the start of the firmware
 PATIENCE_S = 0.06  # beyond the wire time: an FTDI adapter alone may hold a reply for 16 ms
 ATTEMPTS = 4
 USB_S = 0.001  # what a good adapter adds to each request and its reply

@@ -40,6 +40,10 @@ class Board(Servos):
         return None
 
     @classmethod
+    def shield(cls, link: SerialLink, clock: Clock) -> None:
+        """Make harmless what is sent next, should this board be there and too busy to have answered."""
+
+    @classmethod
     def socket(cls, id: int, ids: Sequence[int]) -> str:
         """Where the servo with this ID is plugged in, on a robot that has these."""
         return f"channel {id}"

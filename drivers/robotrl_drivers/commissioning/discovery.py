@@ -6,16 +6,18 @@ device that the steps before it have not ruled out:
 
 1. Nothing: an OpenCat board that opening the port has reset prints its name.
 2. The Maestro's query of its errors, which is no letter.
-3. OpenCat's `?`, and the bridge's poll.
+3. OpenCat's `gb` and `?`, and the bridge's poll.
 4. Bus servos' reads, whose frames carry a checksum.
+
+Any byte wakes a resting OpenCat's self-righting, so it is asked before the Maestro on a port of another USB identity.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from robotrl.errors import InputError
 from robotrl.robot.serial_link import Clock, SerialLink
-from robotrl_drivers.buses.base import BOOT_S, PATIENCE_S, Greeting, Servos
+from robotrl_drivers.buses.base import BANNER_S, BOOT_S, PATIENCE_S, Greeting, Servos
 from robotrl_drivers.buses.board import Board
 from robotrl_drivers.buses.chain.bus import Bus
 from robotrl_drivers.buses.chain.driver import Chain
@@ -23,7 +25,7 @@ from robotrl_drivers.buses.chain.registers import Family
 from robotrl_drivers.buses.chain.survey import MAX_ID, Found, inspect, is_shared, roll_call, shared_ids
 from robotrl_drivers.buses.registry import BUSES, find_bus
 
-_BANNER_S = 2.5  # a bootloader's wait, and the start of the firmware
+_USUAL_IDS = 32
 
 
 @dataclass
@@ -43,7 +45,8 @@ def suspects(port: str, vendor: int | None, bus: str | None) -> list[type[Servos
         if known not in drivers:
             raise InputError(f"by its USB identity, {port} is on the bus {known.NAME}, and not {bus}")
         return [known]
-    return drivers
+    first = [each for each in drivers if vendor and issubclass(each, Board) and each.PRINTS_BANNER]
+    return first + [each for each in drivers if each not in first]
 
 
 def greeting(
@@ -53,15 +56,19 @@ def greeting(
     return next(filter(None, (board.greet(link, clock, within_s) for board in boards)), None)
 
 
-def glimpse(link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]]) -> type[Servos] | None:
-    """The bus of servo 1, if that answers at a usual rate. It takes less time than a bootloader waits."""
+def glimpse(
+    link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]], tune: Callable[[int], bool]
+) -> type[Servos] | None:
+    """The bus of a servo with a usual ID and rate, found in under a second. `tune` sets the link's rate."""
     chains = [driver for driver in drivers if issubclass(driver, Chain)]
-    # Those that no other bus's release has reached come first, and at their two likeliest rates.
+    # Those that no other bus's release has reached come first, and at more rates and IDs.
     for chain in sorted(chains, key=lambda chain: chain.HARMLESS_RELEASE):
         for baud in chain.BAUDS[: 2 - chain.HARMLESS_RELEASE]:
             bus = Bus(link, chain.FAMILY, clock)
-            if link.set_baud(baud) and (probed := bus.read(1, *bus.codec.PROBE, attempts=1)):
-                return find_bus(bus.codec.family(1, probed) or chain.NAME)
+            ids = [1] if chain.HARMLESS_RELEASE else roll_call(bus, _USUAL_IDS) if tune(baud) else []
+            for id in ids:
+                if tune(baud) and (probed := bus.read(id, *bus.codec.PROBE, attempts=1)):
+                    return find_bus(bus.codec.family(id, probed) or chain.NAME)
     return None
 
 
@@ -72,7 +79,7 @@ def discover(
     booted_s, boards = clock.now() + BOOT_S, [driver for driver in drivers if issubclass(driver, Board)]
     listeners = [board for board in boards if patient and board.PRINTS_BANNER][:1]
     found: Sighting | Greeting | None = next(
-        (board.overhear(link, clock, _BANNER_S) for board in listeners), None
+        (board.overhear(link, clock, BANNER_S) for board in listeners), None
     )
     if found := found or greeting(link, clock, boards, 2 * PATIENCE_S):
         yield found
@@ -127,4 +134,4 @@ def _present(bus: Bus) -> list[int]:
 
 def _gaps(ids: list[int]) -> list[int]:
     """The silent IDs among and just after those that answered."""
-    return [id for id in range(1, min(max(ids) + 2, MAX_ID, 32) + 1) if id not in ids]
+    return [id for id in range(1, min(max(ids) + 2, MAX_ID, _USUAL_IDS) + 1) if id not in ids]

@@ -1,7 +1,8 @@
 """Release every servo on a port now, whoever has it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 
 from robotrl.errors import RobotFault
 from robotrl.robot.serial_link import Clock, SerialLink
@@ -28,39 +29,57 @@ def stop(connection: Connection, bus: str | None) -> Json:
         touchy = [driver for driver in drivers if not driver.HARMLESS_RELEASE]
         if board := greeting(link, clock, touchy, PATIENCE_S):
             drivers = [BOARDS[board.protocol]]
-            released = _read_back(link, clock, board)
+            released, unsent = _read_back(link, clock, board), []
         else:
             harmless = [d for d in drivers if d.HARMLESS_RELEASE or (bus and d.NAME not in BOARDS)]
-            _broadcast(link, clock, harmless)
-            if (chain := glimpse(link, clock, drivers)) and chain not in harmless:
-                _broadcast(link, clock, [chain])
+            tune = partial(_tune, link, clock, drivers)
+            _broadcast(link, clock, harmless, tune)
+            if (chain := glimpse(link, clock, drivers, tune)) and chain not in harmless:
+                _broadcast(link, clock, [chain], link.set_baud)
+            unsent = [driver.NAME for driver in drivers if not chain and driver not in harmless]
     try:
         link = connection.open(port, ANY_BAUD)
     except PortBusy:
         raise RobotFault(
-            f"the release was sent, but another program has {port} and may switch torque on again. "
+            f"{_sent(unsent)}. Another program has {port} and may switch torque on again. "
             "Close it, or switch the servos' power off"
         ) from None
     with closing(link):
         if not board:
             # With no servo heard, this may be a board that opening the port has reset.
-            sighted = discover(link, clock, drivers, patient=not chain)
-            released = [id for found in sighted for id in _read_back(link, clock, found)]
+            released = []
+            for found in discover(link, clock, drivers, patient=not chain):
+                released, unsent = released + _read_back(link, clock, found), []
     if not released:
         raise RobotFault(
-            "the release was sent, but nothing confirms it. If the servos hold, switch their power off"
+            f"{_sent(unsent)}, and nothing confirms a release. If the servos hold, switch their power off"
         )
     return {"by": "this command", "released": released}
 
 
-def _broadcast(link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]]) -> None:
+def _sent(unsent: Sequence[str]) -> str:
+    if unsent:
+        return f"no release was sent for {' or '.join(unsent)}, since no such device answered"
+    return "the release was sent"
+
+
+def _tune(link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]], baud: int) -> bool:
+    """Set the rate, for bytes that would be noise to a board that has not been ruled out."""
+    for board in [BOARDS[each.NAME] for each in drivers if each.NAME in BOARDS]:
+        board.shield(link, clock)
+    return link.set_baud(baud)
+
+
+def _broadcast(
+    link: SerialLink, clock: Clock, drivers: Sequence[type[Servos]], tune: Callable[[int], bool]
+) -> None:
     frames: dict[int, bytes] = {}
     ranked = [(*rate, driver.release(driver.IDS)) for driver in drivers for rate in enumerate(driver.BAUDS)]
     for _, baud, frame in sorted(ranked):
         frames[baud] = frames.get(baud, b"") + frame
     for baud, frame in frames.items():
-        if link.set_baud(baud):
-            for _ in range(3):
+        for _ in range(3):
+            if tune(baud):
                 link.write(frame)
                 clock.sleep_until(clock.now() + _GAP_S + wire_s(len(frame), baud))
 

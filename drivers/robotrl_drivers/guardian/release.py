@@ -1,6 +1,6 @@
 """What the guardian becomes when a release was not read back: it tries until one is, or until it is killed.
 
-It has the port only for a moment at a time, and waits while another program has it locked.
+It has the port only for a moment at a time, or while a board starts, and waits while another program has it locked.
 """
 
 import os
@@ -10,7 +10,7 @@ import time
 from contextlib import closing, suppress
 
 from robotrl.errors import InputError, RobotFault
-from robotrl_drivers.buses.registry import BUSES, FAMILIES
+from robotrl_drivers.buses.registry import BOARDS, BUSES, FAMILIES
 from robotrl_drivers.port import RealClock, SerialPort
 
 _PAUSE_S = 0.25
@@ -29,6 +29,9 @@ def main(fd: str, device: str, lasting_name: str, baud: str, bus_name: str, *ids
             return
         with suppress(InputError, RobotFault, OSError), closing(SerialPort(name, int(baud))) as link:
             link.write(driver.release(waiting))
+            if not held and bus_name in BOARDS:
+                # Each opening may now reset the board, so it must finish starting on this link.
+                BOARDS[bus_name].outputs(link, RealClock())
             # One at a time, so that a dead bus keeps the port for one time-out only.
             while waiting and not driver.unreleased(link, RealClock(), waiting[:group]):
                 del waiting[:group]

@@ -75,18 +75,18 @@ def inspect(bus: Bus, id: int) -> Found | None:
     return Found(family, id, {"faults": bus.errors[id] & sum(family.faults)} | values)
 
 
-def roll_call(bus: Bus) -> list[int]:
-    """The IDs that answer at the link's present baud rate."""
+def roll_call(bus: Bus, last: int = MAX_ID) -> list[int]:
+    """The IDs, up to `last`, that answer at the link's present baud rate."""
     if bus.family.answers_broadcast_ping:
         bus.send(bus.codec.encode(BROADCAST, PING))
-        return sorted(bus.gather(3, bus.clock.now() + MAX_ID * _PING_SLOT_S + PATIENCE_S))
+        return sorted(bus.gather(3, bus.clock.now() + last * _PING_SLOT_S + PATIENCE_S))
     # Each request gets only its time on the wire. A slow adapter's replies are picked up as they come.
     received, (address, size) = b"", bus.codec.PROBE
-    for id in range(MAX_ID + 1):
+    for id in range(last + 1):
         frame = bus.codec.read(id, address, size)
         bus.link.write(frame)
         slot_s = bus.wire_s(len(frame) + size + bus.codec.REPLY_OVERHEAD) + _TURNAROUND_S
-        end_s = bus.clock.now() + slot_s + PATIENCE_S * (id == MAX_ID)
+        end_s = bus.clock.now() + slot_s + PATIENCE_S * (id == last)
         while bus.clock.now() < end_s:
             received += bus.link.read(end_s)
     packets, _, junk = bus.codec.split(received, size)

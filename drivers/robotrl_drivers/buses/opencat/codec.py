@@ -8,14 +8,16 @@ firmware is busy merge into one.
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 BAUD = 115_200
 JOINTS = (0, 1, 2, 3, *range(8, 16))  # head and tail; shoulders, then knees, clockwise from the left front
 MOST_DEG = 125  # 126 would end the command
 QUERY, PAUSE = b"?\n", b"p\n"
+UNBALANCE, TOGGLE_BALANCE = b"gb\n", b"G~"  # a BiBoard's, and a NyBoard's
 BANNER = "* Start *"
-_VERSION = re.compile(r"([NB])\w*_\d{6}")
+_VERSION = re.compile(r"(?:Software version: )?([NB]\w*_\d{6})")
 _IMU = re.compile(r"(?:MCU|ICM):?(?: *-?\d+\.\d){0,3}?((?: *-?\d+\.\d){3})(?! *-?\d)")
 
 
@@ -45,8 +47,8 @@ def move(joints: Sequence[int], degrees: Sequence[int]) -> bytes:
 
 def version(lines: Sequence[str]) -> tuple[str, str] | None:
     """The model and the firmware's version, from a banner or the answer to QUERY."""
-    found = (n for n, line in enumerate(lines) if n and _VERSION.fullmatch(line))
-    return next(((lines[n - 1], lines[n]) for n in found), None)
+    pairs = ((model, _VERSION.fullmatch(line)) for model, line in pairwise(lines))
+    return next(((model, found[1]) for model, found in pairs if found), None)
 
 
 def attitude(lines: Sequence[str], firmware: str) -> tuple[float, float, float] | None:

@@ -3,6 +3,7 @@
 - `p` ends the pulses, but it is a toggle, and the other way it resumes a pose. Any other command resets it, so it is
   only ever sent after one. `d` is never sent, since it moves to the rest pose first.
 - Balancing, and with it self-righting, is switched off. A NyBoard then no longer reads its IMU.
+- After a rest or a start, any command switches balancing on. So the first should be the one that switches it off.
 """
 
 import math
@@ -17,7 +18,7 @@ from robotrl.robot.serial_link import Clock, SerialLink
 from robotrl.robot.servo import Servo
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Array
-from robotrl_drivers.buses.base import ATTEMPTS, PATIENCE_S, Counts, Greeting, Pace, arrivals
+from robotrl_drivers.buses.base import ATTEMPTS, BANNER_S, PATIENCE_S, Counts, Greeting, Pace, arrivals
 from robotrl_drivers.buses.board import Board
 from robotrl_drivers.buses.opencat import codec as opencat
 from robotrl_drivers.buses.opencat.codec import Firmware
@@ -27,6 +28,7 @@ _BOOT_S = 15.0  # opening the port may reset it, and it then plays a tune and st
 _LONGEST_MOVE_S = 1.2
 _LEAST_RAD_S = 1.9  # a rate that leaves less is of no use for walking
 _IMU_S = 0.02  # in which a balancing NyBoard reads its IMU anew
+_SHIELD_S = 0.001  # for a servo to be done with a stray byte
 _MAX_LINE = 200
 
 
@@ -61,23 +63,44 @@ class Console:
     def _settled(self, letter: str) -> bool:
         return letter.lower() not in "gp" or self.lines[-1] == {"p": "P"}.get(letter, "g")
 
-    def identify(self, within_s: float) -> tuple[str, str] | None:
-        end_s = self._clock.now() + within_s
-        while not (self.tell(opencat.QUERY) and opencat.version(self.lines)) and self._clock.now() < end_s:
-            pass
-        return opencat.version(self.lines)
+    def identify(self, firmware: str, within_s: float) -> tuple[str, str] | None:
+        """`firmware` is what it is taken to have. A NyBoard's toggle is not risked: it may be off already."""
+        end_s, hush = self._clock.now() + within_s, firmware.startswith(opencat.BIBOARD.letter)
+        while True:
+            # To a NyBoard that is another toggle, of how finely it balances, which answers in either case.
+            heard = not hush or self.tell(opencat.UNBALANCE) or "G" in self.lines
+            if heard and self.tell(opencat.QUERY) and (found := opencat.version(self.lines)):
+                if hush and found[1].startswith(opencat.NYBOARD.letter):
+                    self.tell(opencat.UNBALANCE)  # which puts that back
+                return found
+            if self._clock.now() >= end_s:
+                return None
+
+    def overhear(self, within_s: float) -> tuple[str, str] | None:
+        """Listen for its banner. Only then is it known which way a NyBoard's toggle will go."""
+        self.hear("", self._clock.now() + within_s)
+        found = opencat.version(self.lines) if opencat.BANNER in self.lines else None
+        if found and found[1].startswith(opencat.NYBOARD.letter):
+            self.tell(opencat.TOGGLE_BALANCE)
+        return found
+
+    def await_start(self, firmware: str) -> tuple[str, str] | None:
+        if found := self.identify(firmware, 0.0):
+            return found
+        banner = self.overhear(BANNER_S)
+        return self.identify(banner[1] if banner else firmware, _BOOT_S)
 
     def calm(self, firmware: str) -> bool:
         """Switch its balancing off. A NyBoard has only a toggle, but its IMU shows which way that is."""
         if firmware.startswith(opencat.BIBOARD.letter):
-            return self.tell(b"gb\n")
+            return self.tell(opencat.UNBALANCE)
         readings = []
         for _ in range(2):
             self._clock.sleep_until(self._clock.now() + _IMU_S)
             if not self.tell(b"v\n"):
                 return False
             readings.append(self.lines[-2:])
-        return readings[0] == readings[1] or self.tell(b"G~")
+        return readings[0] == readings[1] or self.tell(opencat.TOGGLE_BALANCE)
 
 
 class _OpenCat(Board):
@@ -124,7 +147,7 @@ class _OpenCat(Board):
     @classmethod
     def unreleased(cls, link: SerialLink, clock: Clock, ids: Sequence[int]) -> list[int]:
         console = Console(link, clock)
-        found = console.identify(0.0)
+        found = console.identify(cls.FIRMWARE.letter, 0.0)
         return [] if found and console.tell(opencat.PAUSE) and console.calm(found[1]) else list(ids)
 
     @classmethod
@@ -133,23 +156,32 @@ class _OpenCat(Board):
 
     @classmethod
     def outputs(cls, link: SerialLink, clock: Clock) -> Sequence[int]:
-        Console(link, clock).identify(_BOOT_S)
+        Console(link, clock).await_start(cls.FIRMWARE.letter)
         return cls.IDS
 
     @classmethod
     def overhear(cls, link: SerialLink, clock: Clock, within_s: float) -> Greeting | None:
         link.set_baud(opencat.BAUD)
         console = Console(link, clock)
-        console.hear("", clock.now() + within_s)
-        return cls._greeting(opencat.version(console.lines), {}) if opencat.BANNER in console.lines else None
+        if not (found := console.overhear(within_s)) and opencat.BANNER not in console.lines:
+            return None
+        banner = cls._greeting(found, {})
+        kind = NyBoardServos if banner.protocol == NyBoardServos.NAME else BiBoardServos
+        return kind.greet(link, clock, _BOOT_S) or banner
+
+    @classmethod
+    def shield(cls, link: SerialLink, clock: Clock) -> None:
+        # What follows an unfinished query, within 5 ms or while the board is busy, is only its argument.
+        if cls.FIRMWARE is opencat.BIBOARD and link.set_baud(opencat.BAUD):  # one serves both boards
+            link.write(opencat.QUERY[:1])
+            clock.sleep_until(clock.now() + _SHIELD_S)
 
     @classmethod
     def greet(cls, link: SerialLink, clock: Clock, within_s: float) -> Greeting | None:
         link.set_baud(opencat.BAUD)
         console = Console(link, clock)
-        if not (found := console.identify(within_s)):
+        if not (found := console.identify(cls.FIRMWARE.letter, within_s)):
             return None
-        # Its first command after a rest switches balancing on.
         any(console.calm(found[1]) for _ in range(ATTEMPTS))
         seen = (
             found[1].startswith(opencat.BIBOARD.letter)
@@ -166,7 +198,7 @@ class _OpenCat(Board):
 
     def _connect(self) -> tuple[float, float]:
         self._console = console = Console(self.link, self.clock)
-        if not (found := console.identify(_BOOT_S)):
+        if not (found := console.await_start(self.FIRMWARE.letter)):
             raise InputError(f"no OpenCat board answers on {self.link.name}. Is its battery on?")
         if not found[1].startswith(self.FIRMWARE.letter):
             own = self._greeting(found, {}).protocol
@@ -193,7 +225,10 @@ class _OpenCat(Board):
             while not done and self.clock.now() < end_s:
                 self.gate.send(b"")  # the first move may outlast the lease
                 done = console.hear("I", self.clock.now() + PATIENCE_S)
-            if done:
+            self.gate.send(b"")
+            # In an interrupted gait a NyBoard may not read its IMU, and so seem calm, until this move.
+            if done and (self.FIRMWARE is opencat.BIBOARD or console.calm(self._firmware)):
+                self.gate.send(b"")
                 return
         raise self._silent()
 

@@ -9,17 +9,21 @@ import numpy as np
 
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import State
+from robotrl_drivers.buses.base import wire_s
 from robotrl_drivers.buses.opencat import codec as opencat
 from robotrl_drivers.buses.opencat.codec import Firmware
 from robotrl_drivers.virtual.device import Answer, Damage, Drive, Mounts, Quirks, VirtualBoard
 
 _BOOT_S = 3.0
 _READ_S, _BEEP_S = 0.001, 0.005
+_TIMEOUT_S = 0.005  # for which it waits for the rest of a command
 _RIGHTING_DEG = 40  # stands in for the self-righting routine
 
 
 class _VirtualOpenCat(VirtualBoard):
     FULL_DUPLEX, SPARED = True, ("echo",)
+    VENDOR = 0x1A86  # a WCH serial adapter's
+    VERSION_LABEL: ClassVar[str] = ""  # in its banner
     FIRMWARE: ClassVar[Firmware]
     IDENTITY: ClassVar[tuple[str, str]]
 
@@ -38,15 +42,24 @@ class _VirtualOpenCat(VirtualBoard):
         self._angles, self._shown, self._speeds = self._rest.copy(), self._rest.copy(), np.zeros(16)
         self.pulsing = self.balancing = self._paused = False
         self._rested, self._events = True, list[tuple[float, Callable[[], None]]]()
-        self._begins_s = self._free_s = now_s + asleep_s
-        return [(asleep_s / 3, 1, _printed(["k", "", opencat.BANNER, *self.IDENTITY]))]
+        self.reads_imu = True  # a NyBoard may not, between an interrupted gait and its next move
+        # Its bootloader swallows what comes. From the banner on, that is kept until it has started.
+        self._deaf_s, self._free_s = now_s + asleep_s / 3, now_s + asleep_s
+        self._begins_s = self._open_s = -math.inf
+        model, version = self.IDENTITY
+        return [(asleep_s / 3, 1, _printed(["k", "", opencat.BANNER, model, self.VERSION_LABEL + version]))]
 
     def receive(
         self, data: bytes, baud: int, now_s: float, sense: Callable[[], State], damage: Damage
     ) -> list[Answer]:
         self._sense = sense
-        if now_s < self._begins_s:
-            return []  # it joins the arguments of the command that is waiting
+        if now_s < self._deaf_s:
+            return []
+        joins = now_s < self._begins_s or now_s - wire_s(len(data), baud) < self._open_s
+        ended = baud == opencat.BAUD and data.endswith((b"\n", b"~"))
+        self._open_s = -math.inf if ended else now_s + _TIMEOUT_S
+        if joins:
+            return []  # it joins the arguments of a command that is waiting or unfinished
         if baud != opencat.BAUD:
             data = b"k"  # noise may be any command, so it is taken to be one that moves
         self._begins_s = max(now_s, self._free_s)
@@ -62,7 +75,7 @@ class _VirtualOpenCat(VirtualBoard):
     def tick(self, now_s: float) -> bool:
         due = [event for at_s, event in self._events if at_s <= now_s + _READ_S]
         del self._events[: len(due)]
-        if self.balancing and now_s >= self._free_s and abs(self._attitude()[2]) > 90:
+        if self.balancing and self.reads_imu and now_s >= self._free_s and abs(self._attitude()[2]) > 90:
             self.rightings, self._free_s = self.rightings + 1, now_s + 1
             due.append(partial(self._pose, self._angles + _RIGHTING_DEG * (-1) ** self.rightings, 0.2))
         for event in due:
@@ -84,6 +97,7 @@ class _VirtualOpenCat(VirtualBoard):
             for joint, angle in zip(numbers[::2], numbers[1::2], strict=False) if token == "I" else ():
                 if 0 <= joint < 16:
                     goals[joint] = angle
+            self.reads_imu = True
             takes_s = self.FIRMWARE.move_s(abs(goals - self._angles).max())
             self._events.append((self._begins_s, partial(self._pose, goals, takes_s)))
             self._angles, self._free_s = goals, self._free_s + takes_s
@@ -117,6 +131,7 @@ class _VirtualOpenCat(VirtualBoard):
 
 class VirtualBiBoard(_VirtualOpenCat):
     FIRMWARE, IDENTITY, HAS_IMU = opencat.BIBOARD, ("Bittle X", "B10_250712"), True
+    VERSION_LABEL = "Software version: "
 
     def _gyro(self, token: str, arguments: bytes) -> list[str]:
         if token != "g":
@@ -138,7 +153,8 @@ class VirtualNyBoard(_VirtualOpenCat):
         if token != "v":
             return []
         # It reads its IMU only while it balances, and then the last digits always change.
-        _, pitch, roll = np.add(self._attitude(), self._free_s % 1 / 100) if self.balancing else self._seen
+        fresh = self.balancing and self.reads_imu
+        _, pitch, roll = np.add(self._attitude(), self._free_s % 1 / 100) if fresh else self._seen
         return [f"{pitch:.5f}\t{roll:.5f}", "v"]
 
 
