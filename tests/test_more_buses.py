@@ -374,6 +374,7 @@ def test_a_boards_imu_follows_the_body(bus):
     settings = SHORT | {"robot.servo": "ds3218", "hardware.sensors": ["imu"]}
     with virtual(bus, config="quadruped-gait", **settings) as robot, connected(robot) as rollout:
         safe, pairs = rollout.robot, []
+        robot.robot.put_back()  # or how far it has slumped would depend on how long connecting took
         with safe.powered():
             safe.home(home := robot.robot.model.home)
             for step in range(round(1.5 / safe.spec.period_s)):
