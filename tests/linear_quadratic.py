@@ -7,7 +7,7 @@ from robotrl import Proposal, Task
 from robotrl.experiment.registry import SEARCHERS, find_class
 from robotrl.learn.base import Problem, Searcher
 from robotrl.policies.linear import Linear
-from robotrl.robot.body import Body
+from robotrl.robot.body import Body, Hinge, Link
 from robotrl.robot.command import Command
 from robotrl.robot.servo import describe_servo
 from robotrl.robot.spec import Joint, RobotModel, RobotSpec
@@ -22,9 +22,14 @@ Q, R = np.diag([1.0, 0.1]), 0.1
 START_STD = 0.5
 # Strong and fast enough that no limit is ever met.
 SERVO = describe_servo("ideal", None, {"given": {"stall_torque_nm": 10.0, "free_speed_rad_s": 10.0}})
-MODEL = RobotModel(
-    "mass", Body(()), (Joint("x", SERVO, None, 0.0, 0.0),), (), 1.0, Command.EFFORT, mount_m=0.0
+ORIGIN = (0.0, 0.0, 0.0)
+RAIL = Hinge("x", 0, ORIGIN, (1.0, 0.0, 0.0), None)
+BODY = Body(
+    tuple(
+        Link(name, hinge, 0.0, ORIGIN, (ORIGIN,) * 3, ()) for name, hinge in (("base", None), ("mass", RAIL))
+    )
 )
+MODEL = RobotModel("mass", BODY, (Joint("x", SERVO, None, 0.0, 0.0),), (), 1.0, Command.EFFORT, mount_m=0.0)
 SPEC = RobotSpec(MODEL, DT, Layout({"position": 1, "velocity": 1}))
 
 

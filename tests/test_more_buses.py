@@ -552,7 +552,8 @@ def test_a_drive_rests_hobby_servos_by_their_estimated_heat_and_says_so(monkeypa
 
 @pytest.mark.parametrize("wiring", WIRINGS)
 def test_a_simulated_gait_is_transferred_on_every_bus(wiring):
-    robotrl.train("crawler", "run", trials=1, overrides=QUICK | SHORT | WIRINGS[wiring], report=False)
+    nominal = QUICK | SHORT | {"simulation.randomise": False}  # as the virtual robot is
+    robotrl.train("crawler", "run", trials=1, overrides=nominal | WIRINGS[wiring], report=False)
     with virtual(wiring, **SHORT) as robot:
         few = {"search.verdict_trials": 2}
         moved = robotrl.transfer(
@@ -568,8 +569,10 @@ def test_a_simulated_gait_is_transferred_on_every_bus(wiring):
         )
         assert not robot.robot.powered
     real, simulated = moved.verdict.baseline, robotrl.open_run("run").verdict.baseline
-    assert real.safety_stops == 0 and real.mean == pytest.approx(simulated.mean, abs=0.01)
-    assert real.current_ratio == pytest.approx(simulated.current_ratio, rel=0.4)
+    scatter = 0.02 if wiring == "opencat" else 0.01  # at 15 Hz, its trials differ by that among themselves
+    assert real.safety_stops == 0 and real.mean == pytest.approx(simulated.mean, abs=scatter)
+    # An estimate that reads low would let a servo burn. An AX's reads 29 % high here, and an LX-16A's 40 %.
+    assert 0.8 < real.current_ratio / simulated.current_ratio < 1.5
     assert ("an estimated" in " ".join(moved.lasting())) == (robot.robot.model.bus == "pwm")
 
 

@@ -89,7 +89,7 @@ def test_ratings_and_a_users_own_sensor():
         ({"hardware.sensors": [], "hardware.waive": ["tilt", "travel"]}, "needs location"),
         ({"hardware.sensors": ["tap"]}, "did you mean tape"),
         ({"hardware.sensors": ["tape", "tape"]}, "measured already"),
-        ({"hardware.sensors": [{"name": "encoder", "metres_per_count": 1}]}, "Arduino bridge"),
+        ({"hardware.sensors": [{"name": "encoder", "metres_per_count": 1}]}, "needs hardware.bus bridge"),
         ({"hardware.sensors": [{"name": "lines", "port": "p", "fields": ["pitch"]}]}, "sensors.0.fields"),
         ({"hardware.ids.elbow": 1}, "shoulder has ID 1 too"),
         ({"hardware.ids": {"shoulder": 1}}, "add an ID for elbow"),

@@ -104,7 +104,7 @@ class Hardware:
             if sensor.input and not any(sensor.input in driver.INPUTS for driver in drivers):
                 boards = " or ".join(name for name, bus in BUSES.items() if sensor.input in bus.driver.INPUTS)
                 raise InputError(
-                    f"this is an input of the bus {boards}, which these servos do not use", f"{key}.name"
+                    f"this sensor needs hardware.bus {boards}, which these servos do not use", f"{key}.name"
                 )
             if twice := sorted({*sensor.channels, *sensor.measures} & {*sizes, *measures}):
                 raise InputError(f"{', '.join(twice)} is measured already; keep one source for it", key)
