@@ -3,11 +3,15 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from robotrl.errors import InputError
 
 MAX_CONTAINERS = 1_000_000
+
+_Parsed = TypeVar("_Parsed")
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:
@@ -57,3 +61,15 @@ def sync_folder(folder: Path) -> None:
 def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
     return f"'{cell}" if cell.lstrip()[:1] in ("=", "+", "-", "@") else cell
+
+
+def read_validated(path: Path, max_bytes: int, kind: TypeAdapter[_Parsed], what: str) -> _Parsed:
+    """A JSON file that another program wrote, and that should be `what`."""
+    try:
+        return kind.validate_python(parse_json(read_limited(path, max_bytes).decode("utf-8-sig", "replace")))
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        problem = f"{'.'.join(map(str, error['loc'])) or 'the file'}: {error['msg']}"
+    except ValueError as error:
+        problem = str(error)
+    raise InputError(f"{path} is not {what} ({problem})")

@@ -44,7 +44,7 @@ class PointToPoint(OpenLoop):
         model = self.spec.model
         if model.mount_m is None:
             return move
-        frames = model.body.frames(model.named(model.home + _SHARES[:, None] * move))
+        frames = model.body.frames(model.hinge_angles(model.home + _SHARES[:, None] * move))
         table = min(shape.points()[:, 2].min() for shape in model.body.links[0].shapes)
         touches = np.zeros(len(_SHARES), dtype=bool)
         for link, (turn, shift) in zip(model.body.links[1:], frames[1:], strict=True):

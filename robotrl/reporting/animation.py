@@ -80,7 +80,7 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
         for channel in ("tilt", "location", "heading")
     )
     attitude = from_rpy(tilt[:, 0], tilt[:, 1], heading[:, 0])
-    angles = model.named(joints)
+    angles = model.hinge_angles(joints)
     if "passive_position" in trace.layout:
         angles |= zip(model.passive, trace.resampled("passive_position", times).T, strict=True)
     frames = model.body.frames(angles)

@@ -17,7 +17,7 @@ def ball_paths(model: RobotModel, traces: dict[str, Trace]) -> bytes:
     for axes, (label, trace) in zip(panels, traces.items(), strict=True):
         times = trace.times
         joints = trace.resampled("position", times) if "position" in trace.layout else trace.commanded(times)
-        _, rim, opening = toy.carried(model.body, model.named(joints))
+        _, rim, opening = toy.carried(model.body, model.hinge_angles(joints))
         down, across = -toy.cup_depth_m * opening[-1], toy.cup_radius_m * np.cross((0, 1, 0), opening[-1])
         cup = rim[-1] + np.array([across, across + down, down - across, -across])
         axes.plot(*trace["ball"][:, ::2].T, ".-", color=SIDES[label], lw=0.8, ms=3, label="ball")

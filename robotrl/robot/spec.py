@@ -111,9 +111,6 @@ class RobotModel:
         """The hinges' angles in one pose of the servos."""
         return {name: float(angle) for name, angle in self.hinge_angles(pose).items()}
 
-    def named(self, poses: Array) -> dict[str, Array]:
-        return self.hinge_angles(poses)
-
     def hinge_angles(self, poses: Array) -> dict[str, Array]:
         """From servo angles (…, joints) to each driven hinge's (…), in the joints' order, then each mimic's."""
         angles = {joint.hinge: poses[..., column] for column, joint in enumerate(self.joints)}

@@ -62,7 +62,7 @@ class LiftDetector:
 def _weight_per_nm(model: RobotModel, stance: Array) -> Array:
     """The share of the robot's weight that each joint's torque bears, by virtual work."""
     body, count = model.body, len(stance)
-    frames = body.frames(model.named(stance + _NUDGE_RAD * np.eye(count + 1, count, -1)))
+    frames = body.frames(model.hinge_angles(stance + _NUDGE_RAD * np.eye(count + 1, count, -1)))
     feet = np.hstack([frames[n][0] @ tip(body.links[n]) + frames[n][1] for n in model.feet if n])
     # The joints' motion that presses every foot straight down.
     down = np.tile([0.0, 0.0, -1.0], feet.shape[1] // 3)

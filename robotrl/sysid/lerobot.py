@@ -6,13 +6,13 @@ are degrees, or shares of each calibrated range. But readings are whole encoder 
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
 from robotrl.errors import InputError
-from robotrl.files import parse_json, read_limited
+from robotrl.files import read_validated
 from robotrl.robot.spec import RobotModel
 from robotrl.sysid.recordings import MIN_S, Recording
 from robotrl.types import Array
@@ -23,7 +23,6 @@ _MAX_BYTES = 1_000_000
 _STATE, _ACTION = "observation.state", "action"
 _STEPS = 4096  # a turn, in every servo that both projects know
 _OFF_STEP = 0.05  # float32 leaves far less, and numbers at random a mean of 0.25
-_Parsed = TypeVar("_Parsed")
 
 
 class _Motor(BaseModel):
@@ -51,8 +50,8 @@ def read_dataset(folder: Path, calibration: Path | None, model: RobotModel) -> l
             f"{folder} is a LeRobot dataset, so give --calibration: the follower's file, "
             "in ~/.cache/huggingface/lerobot/calibration/robots"
         )
-    features = _parsed(folder / INFO, TypeAdapter(_Info), "a LeRobot dataset's").features
-    motors = _parsed(calibration, TypeAdapter(dict[str, _Motor]), "a LeRobot calibration")
+    features = read_validated(folder / INFO, _MAX_BYTES, TypeAdapter(_Info), "a LeRobot dataset's").features
+    motors = read_validated(calibration, _MAX_BYTES, TypeAdapter(dict[str, _Motor]), "a LeRobot calibration")
     names = [name.removesuffix(".pos") for name in features.action.names if name.endswith(".pos")]
     if not names or set(names) - set(model.names) or set(features.action.names) - set(features.state.names):
         raise InputError(
@@ -106,17 +105,6 @@ def _on_steps(values: Array, motor: _Motor, unit: str) -> bool:
     steps = _steps(values, motor, unit) + (motor.range_max + motor.range_min) / 2
     fits = unit == "degrees" or abs(values).max() <= 100.001
     return bool(fits and abs(steps - np.rint(steps)).mean() < _OFF_STEP)
-
-
-def _parsed(path: Path, kind: TypeAdapter[_Parsed], what: str) -> _Parsed:
-    try:
-        return kind.validate_python(parse_json(read_limited(path, _MAX_BYTES).decode("utf-8-sig", "replace")))
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        problem = f"{'.'.join(map(str, error['loc'])) or 'the file'}: {error['msg']}"
-    except ValueError as error:
-        problem = str(error)
-    raise InputError(f"{path} is not {what} ({problem})")
 
 
 def _frames(folder: Path, states: int, actions: int) -> dict[str, Any]:

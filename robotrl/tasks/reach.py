@@ -74,5 +74,5 @@ class Reach(TermTask):
         return np.asarray(np.linalg.norm(self._tips(poses) - self.options.target_m, axis=1))
 
     def _tips(self, poses: Array) -> Array:
-        turn, shift = self.spec.model.body.frames(self.spec.model.named(poses))[self._link]
+        turn, shift = self.spec.model.body.frames(self.spec.model.hinge_angles(poses))[self._link]
         return np.asarray(turn @ self._tip + shift)

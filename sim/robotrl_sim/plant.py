@@ -252,7 +252,10 @@ class Plant:
 
     def _outlines(self, angles: Array, roll_rad: float) -> Array:
         """(robots, points, 3), about the base."""
-        frames, each = self._model.body.frames(self._model.named(angles)), np.zeros((len(angles), 1, 1))
+        frames, each = (
+            self._model.body.frames(self._model.hinge_angles(angles)),
+            np.zeros((len(angles), 1, 1)),
+        )
         posed = [
             points @ turn.swapaxes(-1, -2) + shift[..., None, :] + each
             for points, (turn, shift) in zip(self._outline, frames, strict=True)

@@ -7,10 +7,10 @@ gripper's from the shut end, as do the URDFs that go with its arms.
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
 from robotrl.errors import InputError
-from robotrl.files import parse_json, read_limited
+from robotrl.files import read_validated
 from robotrl.robot.spec import Joint
 from robotrl_drivers.buses.chain.driver import Chain
 from robotrl_drivers.buses.chain.survey import Found
@@ -63,12 +63,6 @@ def imported(path: Path, line: Line, joint: Joint) -> JointCalibration:
 
 
 def _read(path: Path) -> dict[str, _Motor]:
-    try:
-        text = read_limited(path, _MAX_BYTES).decode("utf-8-sig", "replace")
-        return TypeAdapter(dict[str, _Motor]).validate_python(parse_json(text))
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        problem = f"{'.'.join(map(str, error['loc'])) or 'the file'}: {error['msg']}"
-    except ValueError as error:
-        problem = str(error)
-    raise InputError(f"{path} is not a LeRobot calibration of 2025 or later ({problem})")
+    return read_validated(
+        path, _MAX_BYTES, TypeAdapter(dict[str, _Motor]), "a LeRobot calibration of 2025 or later"
+    )
