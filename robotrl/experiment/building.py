@@ -19,12 +19,13 @@ from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.onnx_policy import Onnx, stored_network
 from robotrl.policies.steerable import Steerable
 from robotrl.policies.values.policy import Values
+from robotrl.robot.objects import SceneObject
 from robotrl.robot.sections import HardwareSection, Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.safety.limits import PAUSE_BELOW_STOP_C, Limits, derive_limits, relevant
 from robotrl.safety.merging import as_section, no_faster_than
 from robotrl.store.records import Header
-from robotrl.tasks.base import Task
+from robotrl.tasks.base import Task, objects_of
 from robotrl.tasks.drive import Drive
 from robotrl.tasks.external import ExternalEnv
 from robotrl.tasks.gait import GaitTask
@@ -52,6 +53,8 @@ def build(
     if issubclass(kind, ExternalEnv):
         if config.robot.model or config.robot.file or config.simulation.engine != "pybullet" or on_port:
             raise InputError("this task has no robot; leave out `robot`, --engine and --port", "task.name")
+        if objects_of(options):
+            raise InputError("objects are for a task with a robot; remove this", "task.objects")
         if searcher_class(config).simulates:
             raise InputError("this searcher is for robots", "search.method")
         task = kind(options).weighed()
@@ -66,7 +69,7 @@ def build(
             ran_on=f"simulation ({config.task.name})",
             notes=tuple(notes),
         )
-    config, spec, limits, hardware = _robot(config, stored, on_port, notes)
+    config, spec, limits, hardware = _robot(config, objects_of(options), stored, on_port, notes)
     if issubclass(kind, Drive) and spec.model.mount_m is not None:
         raise InputError("a robot that is bolted down cannot be driven; set this to free", "robot.base")
     task = kind(steered(spec, kind), options)
@@ -147,9 +150,9 @@ def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
 
 
 def _robot(
-    config: Config, stored: Header | None, on_port: bool, notes: list[str]
+    config: Config, objects: tuple[SceneObject, ...], stored: Header | None, on_port: bool, notes: list[str]
 ) -> tuple[Config, RobotSpec, Limits, Hardware | None]:
-    model = stored.model if stored else load_model(config.robot, notes)
+    model = replace(stored.model if stored else load_model(config.robot, notes), objects=objects)
     # A stored model gives the policy, the task and the simulator their meaning. The real servos are
     # as the catalogue knows them now.
     actual = corrected(model, config.robot) if stored and on_port else model

@@ -19,6 +19,7 @@ from robotrl.robot.sections import HardwareSection
 from robotrl.robot.spec import RobotModel
 from robotrl.types import Json
 from robotrl_drivers.guardian.gate import private_folder
+from robotrl_drivers.sensors.fields import object_fields
 from robotrl_drivers.virtual import board
 from robotrl_drivers.virtual.device import Quirks, VirtualBoard
 from robotrl_drivers.virtual.faults import inject
@@ -166,7 +167,8 @@ def _hardware(robot: VirtualRobot, settings: HardwareSection, board_port: str, o
         robot.board.channels = [
             channel for channel in robot.board.channels if channel not in ("tilt", "gyro")
         ]
-    names = [name for channel in robot.board.channels for name in board.FIELDS[channel]]
+    known = board.FIELDS | object_fields(robot.model)
+    names = [name for channel in robot.board.channels for name in known[channel]]
     lines = {
         "name": "lines",
         "port": board_port,

@@ -96,7 +96,7 @@ class Hardware:
         self.scale = Scale(self.calibration, model)
         self._sensors = sensors = sensors_of(config, model)
         sizes = {channel: count for driver in drivers for channel in driver.CHANNELS}
-        usual = dict.fromkeys(JOINT_CHANNELS, count) | SIZES
+        usual = dict.fromkeys(JOINT_CHANNELS, count) | SIZES | model.object_channels
         measures: set[str] = set()
         self._imu: tuple[Sensor, str] | None = None
         for index, (entry, sensor) in enumerate(zip(settings.sensors, sensors, strict=True)):
@@ -160,7 +160,9 @@ def sensed_channels(config: Config, model: RobotModel) -> set[str]:
     """What the real robot measures: by its servos, and by the config's sensors or else a virtual robot's."""
     channels = set() if all(joint.servo.hobby for joint in model.joints) else set(JOINT_CHANNELS)
     channels |= {channel for sensor in sensors_of(config, model) for channel in sensor.channels}
-    return channels if config.hardware.sensors else channels | _VIRTUAL_CHANNELS
+    return (
+        channels if config.hardware.sensors else channels | _VIRTUAL_CHANNELS | model.object_channels.keys()
+    )
 
 
 def _sensor(entry: SensorEntry, model: RobotModel, folder: Path, key: str) -> Sensor:

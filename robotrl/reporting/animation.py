@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -12,6 +13,7 @@ from scipy.spatial import ConvexHull
 
 from robotrl.episode import Trace
 from robotrl.robot.body import Shape, from_rpy
+from robotrl.robot.objects import placed
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import Layout, State
 from robotrl.robot.terrain import PITCH_M, Ground
@@ -107,6 +109,9 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
         faces, normals = _faces(Shape("sphere", vec3([2 * model.toy.ball_radius_m] * 3), (0, 0, 0)))
         solids.append((faces.reshape(-1, 3) + ball[:, None], np.tile(normals, (len(times), 1, 1)), 2))
         ties = np.stack([model.toy.carried(model.body, angles)[0], ball], axis=1)
+    if model.objects:
+        solids += _objects(model, trace, times)
+        span *= 1.25
     images, ground = [], trace.ground
     # The camera rides the slope, and not the bumps.
     levels = -location @ ground.turn[:2, 2] / ground.turn[2, 2] if ground else 0 * times
@@ -129,6 +134,26 @@ def _draw(model: RobotModel, trace: Trace, times: Array, caption: str | None = N
             camera.line(ties[at] + base)
         images.append(camera.image)
     return images
+
+
+def _objects(model: RobotModel, trace: Trace, times: Array) -> Iterator[tuple[Array, Array, int]]:
+    """Their solids about the base, as measured or else as the config has them. A table is left to the grid."""
+    if model.mount_m is None:
+        return
+    for each, usual in zip(model.objects, placed(model.objects), strict=True):
+        if not each.channels:
+            continue
+        poses, travels = np.tile(usual, (len(times), 1)), np.zeros(len(times))
+        if each.pose_channel in trace.layout:
+            poses = trace.resampled(each.pose_channel, times)
+            poses[:] = poses if each.loose else np.median(poses, axis=0)
+        if (channel := f"{each.name}.travel") in trace.layout:
+            travels = trace.resampled(channel, times)[:, 0]
+        posed = [each.solids(pose, travel) for pose, travel in zip(poses, travels, strict=True)]
+        for number, shapes in enumerate(zip(*posed, strict=True)):
+            faces, normals = _faces(Shape("box", shapes[0].size, (0, 0, 0)))
+            turns, centres = np.array([s.turn for s in shapes]).mT, np.array([[s.centre] for s in shapes])
+            yield faces.reshape(-1, 3) @ turns + centres, normals @ turns, 2 + (number < len(each.fixed))
 
 
 @cache

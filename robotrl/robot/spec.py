@@ -11,6 +11,7 @@ from robotrl.robot.ball_and_cup import BallAndCup
 from robotrl.robot.body import Body
 from robotrl.robot.command import Command
 from robotrl.robot.linkage import Linkage
+from robotrl.robot.objects import SceneObject
 from robotrl.robot.observation import ObservationSpec
 from robotrl.robot.servo import Bus, Servo
 from robotrl.robot.state import Layout
@@ -48,6 +49,7 @@ class RobotModel:
     mount_m: float | None = None  # the height at which its base is bolted down; None if it stands free
     toy: BallAndCup | None = None
     passive: tuple[str, ...] = ()  # hinges with an encoder but no servo
+    objects: tuple[SceneObject, ...] = ()  # what its task has put round it
 
     @property
     def names(self) -> list[str]:
@@ -65,6 +67,10 @@ class RobotModel:
     def ranges(self) -> Array:
         """Row 0 is each joint's lowest angle, and row 1 its highest."""
         return np.array([joint.range_rad or (-math.inf, math.inf) for joint in self.joints]).T.copy()
+
+    @property
+    def object_channels(self) -> dict[str, int]:
+        return {channel: size for each in self.objects for channel, size in each.channels.items()}
 
     @property
     def bus(self) -> Bus | None:

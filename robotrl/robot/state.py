@@ -15,6 +15,8 @@ period is NaN: a backend never repeats an old one.
 | location | 2 | x and y on the floor, m |
 | heading, height | 1 | rad, m |
 | ball | 3 | forward, left and up from the base's origin, m |
+| NAME.pose | 4 | an object's x, y and z from the base's origin, m, and its yaw, rad |
+| NAME.travel, NAME.on | 1 | how far a drawer is out, m, or a lever over, rad; 1 for a button that is on |
 | contact | feet | 1 on the ground, 0 off it |
 | overlap | 3 | in simulation, how deep two links pass into each other, m, and their numbers |
 | command | 3 | the forward, leftward and turning speeds that a steered task asks for, m/s and rad/s |

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat
 from robotrl.episode import Scenario, Trace
 from robotrl.errors import InputError, suggest
 from robotrl.options import Options
+from robotrl.robot.objects import Objects, ObjectSection, SceneObject
 from robotrl.robot.observation import Goal, GoalRelabeller, ObservationSpec
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, Transition
@@ -32,6 +33,14 @@ class RewardOptions(Options):
 
 class TaskOptions(RewardOptions):
     duration_s: PositiveFloat = 4.0
+    objects: Objects = Field(default_factory=dict)  # they reach the task as `spec.model.objects`
+
+
+def objects_of(options: RewardOptions) -> tuple[SceneObject, ...]:
+    """A user's task may have an option of this name that means something else."""
+    given = getattr(options, "objects", None)
+    sections = given.items() if isinstance(given, dict) else ()
+    return tuple(each.built(name) for name, each in sections if isinstance(each, ObjectSection))
 
 
 class Task(ABC):

@@ -39,7 +39,9 @@ class Reach(TermTask):
         self._link = max(model.body.hinges)
         self._tip = tip(model.body.links[self._link])
         usual = {"target_m": self._usual_target(), "within_m": model.reach_m / 20}
-        self.options = options.model_copy(update=usual | options.model_dump(exclude_none=True))
+        self.options = options.model_copy(
+            update=usual | {key: own for key, own in options if own is not None}
+        )
         roots = [hinge.pivot for hinge in model.body.hinges.values() if hinge.parent == 0]
         away_m = np.linalg.norm(np.subtract(self.options.target_m, roots), axis=1).min()
         if away_m > 1.1 * model.reach_m:

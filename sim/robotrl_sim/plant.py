@@ -18,6 +18,7 @@ from robotrl.types import ALL, Array, Rng, Rows
 from robotrl_sim.actuator import Actuators
 from robotrl_sim.engines.base import Engine, Placement
 from robotrl_sim.scene import scene_of
+from robotrl_sim.scene.objects import Objects
 from robotrl_sim.scene.pushes import Kicks
 from robotrl_sim.scene.sensors import body_channels
 from robotrl_sim.servos import TICK_S, Servos
@@ -77,6 +78,9 @@ class Plant:
         self._ramps = built.figure("acceleration_rad_s2")
         self._offsets = np.zeros_like(servos.gain)
         self._origin = np.array([0, 0, model.mount_m or 0.0])
+        self._objects = (
+            Objects(built.objects, self._engine.objects, robots, self._origin) if built.objects else None
+        )
         self._outline = [
             np.vstack([s.points() for s in link.shapes] or [np.array(link.com)]) for link in built.body.links
         ]
@@ -94,8 +98,8 @@ class Plant:
 
     @property
     def settles_s(self) -> float:
-        """How much longer than the robot the scene's objects need, before a trial."""
-        return max((each.settles_s for each in self._scene.objects), default=0.0)
+        """How much longer than the robot the scene's balls need, before a trial."""
+        return max((each.settles_s for each in self._scene.balls), default=0.0)
 
     def place(
         self,
@@ -121,9 +125,11 @@ class Plant:
                 _set_down(outline, roll_rad, yaw, own.ground)
                 if free
                 else np.append(self._origin, (1, 0, 0, 0)),
-                [each.start(model.angles(pose), spread, rng) + self._origin for each in self._scene.objects],
+                [each.start(model.angles(pose), spread, rng) + self._origin for each in self._scene.balls],
             )
             self._engine.place(row, placement, own)
+            if self._objects:
+                self._objects.place(row, rng)
             if free:
                 self.grounds[row] = own.ground
                 self._lay(row, placement.base[:3])
@@ -135,6 +141,8 @@ class Plant:
             servos.supply_v[row], servos.delay_s[row] = own.supply_v, own.delay_s
             self._offsets[row], self._rngs[row] = self._built_offsets + own.offset_rad, rng
             rng.standard_normal(out=self._noise[row, self._draw :])
+        if self._objects:
+            self._objects.update()
         servos.figures = replace(servos.figures, stall_torque_nm=stall)
         self._overlap[list(rows)] = 0.0
         self.switch(list(rows), 0.0, 0.0)
@@ -162,6 +170,8 @@ class Plant:
         """Let these robots come to rest at a pose, while time stands still for the others."""
         self.servos.hold(rows, np.rint(poses / self._tick) * self._tick + self._offsets[rows])
         self.servos.settle(rows, round(duration_s / self.dt))
+        if self._objects:
+            self._objects.update()
 
     def advance(self, command: Array, steps: int, rows: Rows = ALL) -> None:
         """Run some physics steps. Each servo slews to the command at its speed cap, after the delay.
@@ -186,6 +196,8 @@ class Plant:
             servos.advance(rows, target[:, None], some)
             total = servos.load if ticks == 1 else total + servos.load * (some / steps)
         servos.load = total
+        if self._objects:
+            self._objects.update()
         self._next_noise()
 
     def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
@@ -210,7 +222,8 @@ class Plant:
         return SelfContact(self._model)
 
     def is_still(self) -> bool:
-        return not self._scene.objects and bool(abs(self._engine.speeds).max() < _STILL_RAD_S)
+        loose = self._scene.balls or self._objects
+        return not loose and bool(abs(self._engine.speeds).max() < _STILL_RAD_S)
 
     def read(self) -> Array:
         engine, servos, tick = self._engine, self.servos, self._tick
@@ -228,8 +241,10 @@ class Plant:
             parts += [*body_channels(*engine.base()), engine.contacts()]
         if self._model.passive:
             parts += engine.passive()
-        if self._scene.objects:
-            parts += [position - self._origin for position in engine.objects()]
+        if self._scene.balls:
+            parts += [position - self._origin for position in engine.balls()]
+        if self._objects:
+            parts.append(self._objects.read())
         values = np.concatenate(parts, axis=1)
         values += self._std * self._noise[:, self._draw] + self._bias
         angles = values[:, : len(tick)]

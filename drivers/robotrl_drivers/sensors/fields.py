@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from robotrl.errors import InputError, suggest
+from robotrl.robot.objects import SceneObject, placed
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import SIZES
 from robotrl_drivers.sensors.mounting import Mounting, gravity
@@ -14,7 +15,8 @@ _ANGLE = {"rad": 1.0, "deg": math.pi / 180}
 _RATE = {f"{unit}_s": factor for unit, factor in _ANGLE.items()}
 _LENGTH = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 # Each quantity's channel, its place there (None: all of it), its sign and its units.
-_QUANTITIES: dict[str, tuple[str, int | None, int, dict[str, float]]] = {
+_Quantities = dict[str, tuple[str, int | None, int, dict[str, float]]]
+_QUANTITIES: _Quantities = {
     "roll": ("tilt", 0, 1, _ANGLE),
     "pitch": ("tilt", 1, 1, _ANGLE),
     "heading": ("heading", 0, 1, _ANGLE),
@@ -41,15 +43,47 @@ class _Field:
     factor: float
 
 
-_FIELDS = {
-    f"{name}_{unit}": _Field(channel, slice(None) if at is None else slice(at, at + 1), sign * factor)
-    for name, (channel, at, sign, units) in _QUANTITIES.items()
-    for unit, factor in units.items()
-}
+def _object_quantities(each: SceneObject) -> _Quantities:
+    quantities: _Quantities = {}
+    if each.pose_channel in each.channels:
+        for at, part in enumerate(("x", "y", "z", "yaw")):
+            quantities[f"{each.name}.{part}"] = each.pose_channel, at, 1, _ANGLE if part == "yaw" else _LENGTH
+    if each.joint and (channel := each.state_channel):
+        quantities[channel] = (
+            channel,
+            0,
+            1,
+            {"": 1.0} if each.spring_n else _LENGTH if each.joint.slides else _ANGLE,
+        )
+    return quantities
+
+
+def _fields(quantities: _Quantities) -> dict[str, _Field]:
+    return {
+        f"{name}_{unit}" if unit else name: _Field(
+            channel, slice(None) if at is None else slice(at, at + 1), sign * factor
+        )
+        for name, (channel, at, sign, units) in quantities.items()
+        for unit, factor in units.items()
+    }
+
+
+def object_fields(model: RobotModel) -> dict[str, tuple[str, ...]]:
+    """For each of the objects' channels, the fields that fill it in SI units."""
+    fields = _fields({name: own for each in model.objects for name, own in _object_quantities(each).items()})
+    return {
+        channel: tuple(
+            name for name, field in fields.items() if (field.channel, field.factor) == (channel, 1)
+        )
+        for channel in model.object_channels
+    }
 
 
 class Fields:
-    """A part of a channel that no field fills, such as y beside a range finder's x, reads zero."""
+    """A part of a channel that no field fills, such as y beside a range finder's x, reads zero.
+
+    Of an object's pose, it reads as the config has it.
+    """
 
     def __init__(
         self,
@@ -58,15 +92,25 @@ class Fields:
         key: str,
         mount_deg: tuple[float, float, float] = (0, 0, 0),
     ) -> None:
+        known = _fields(_QUANTITIES)
+        for each in model.objects:
+            known |= _fields(_object_quantities(each))
         for name in names:
-            if name not in _FIELDS and name != SKIP:
-                raise InputError(f"{name} is not a reading; {suggest(name, [*_FIELDS, SKIP])}", key)
-        self._fields = [_FIELDS.get(name) for name in names]
+            if name not in known and name != SKIP:
+                raise InputError(f"{name} is not a reading; {suggest(name, [*known, SKIP])}", key)
+        self._fields = [known.get(name) for name in names]
         used = [field for field in self._fields if field]
         if len({(field.channel, field.place.start) for field in used}) < len(used):
             raise InputError("two of these name one reading; make one `skip`", key)
-        sizes = SIZES | {"voltage": len(model.joints)}
+        sizes = SIZES | {"voltage": len(model.joints)} | model.object_channels
         self.channels = {field.channel: sizes[field.channel] for field in used}
+        poses = {
+            each.pose_channel: pose
+            for each, pose in zip(model.objects, placed(model.objects).tolist(), strict=True)
+        }
+        self._unfilled = {
+            channel: poses.get(channel, [0.0] * size) for channel, size in self.channels.items()
+        }
         given = Counter(field.channel for field in used)
         partly = {channel for channel in ("tilt", "gyro") if 0 < given[channel] < sizes[channel]}
         if any(mount_deg) and (partly or not (given["tilt"] or (given["gyro"] and not given["heading"]))):
@@ -82,7 +126,7 @@ class Fields:
         self.factors = [field.factor if field else 0.0 for field in self._fields]  # to SI units
 
     def spread(self, numbers: Iterable[float]) -> dict[str, list[float]]:
-        values = {channel: [0.0] * size for channel, size in self.channels.items()}
+        values = {channel: list(usual) for channel, usual in self._unfilled.items()}
         for field, number in zip(self._fields, numbers, strict=True):
             if field:
                 channel = values[field.channel]

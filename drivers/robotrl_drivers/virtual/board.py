@@ -1,4 +1,4 @@
-"""A virtual sensor board, which prints the body's tilt, place and turning rates, or the ball's, as lines."""
+"""A virtual sensor board, which prints the body's tilt, place and turning rates, or what is round it, as lines."""
 
 import math
 
@@ -13,6 +13,7 @@ FIELDS = {
 }
 RESET_LINE = "reset"
 PERIOD_S = 0.01
+_BYTE_S = 10 / 115_200
 
 
 class Board:
@@ -27,14 +28,15 @@ class Board:
         self._heard = b""
 
     def line(self, state: State, now_s: float) -> bytes:
-        self.due_s = now_s + PERIOD_S
         values = {channel: state[channel].tolist() for channel in self.channels}
         place = values.get("location") or values.get("ball") or [0.0]
         place[:] = [self.scale * value for value in place] if "location" in values else place
         if now_s < self.blind_until_s or math.hypot(*place) > self.view_m:
             place[:] = [math.nan] * len(place)
         place[0] += now_s < self.flipped_until_s
-        return ", ".join(f"{value:.4f}" for row in values.values() for value in row).encode() + b"\r\n"
+        line = ", ".join(f"{value:.4f}" for row in values.values() for value in row).encode() + b"\r\n"
+        self.due_s = now_s + max(PERIOD_S, len(line) * _BYTE_S)
+        return line
 
     def wants_reset(self, data: bytes) -> bool:
         *lines, self._heard = (self._heard[-100:] + data).split(b"\n")

@@ -45,7 +45,9 @@ class VirtualRobot:
             mounts |= zip(line.model.names, own, strict=True)
         _, self.device, self.wire = self.limbs[0]
         self._order = np.argsort([joint for line in lines for joint in line.joints])
-        self.board = Board([channel for channel in FIELDS if channel in plant.layout])
+        self.board = Board(
+            [channel for channel in (*FIELDS, *model.object_channels) if channel in plant.layout]
+        )
         self.calibration = Calibration.begun(NAME, model)
         for joint in model.joints:
             self.calibration.add(joint, mounts[joint.name])

@@ -11,6 +11,7 @@ from robotrl.types import Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import Laid
+from robotrl_sim.scene.objects import Solids
 from robotrl_sim.variation import Variation
 
 GEAR_STIFFNESS = 50.0  # stall torques for each radian of twist beyond the backlash
@@ -35,11 +36,13 @@ class Placement(NamedTuple):
     angles: Array
     speeds: Array
     base: Array  # x, y, z and a quaternion, scalar first
-    objects: list[Array]  # where each of the scene's is
+    balls: list[Array]  # where each of the scene's is
 
 
 class Engine(ABC):
     """A batch of one robot in one scene. No robot meets another, and a trial leaves no trace on the next."""
+
+    objects: Solids  # only if the model has any
 
     def __init__(self, model: RobotModel, scene: Scene, robots: int, dt: float) -> None:
         self.dt = dt
@@ -73,8 +76,8 @@ class Engine(ABC):
         """The passive joints' angles, and their speeds."""
 
     @abstractmethod
-    def objects(self) -> list[Array]:
-        """Where each of the scene's objects is."""
+    def balls(self) -> list[Array]:
+        """Where each of the scene's balls is."""
 
     def close(self) -> None:  # noqa: B027
         """Safe to call again."""

@@ -14,6 +14,7 @@ from robotrl.types import GRAVITY_M_S2, Array, Rows
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.bullet_ground import BulletGround
+from robotrl_sim.engines.bullet_objects import BulletObjects
 from robotrl_sim.engines.bullet_urdf import write_urdf
 from robotrl_sim.engines.gearing import Gearing, placed_hinges, with_pinions
 from robotrl_sim.engines.hush import hushed
@@ -39,6 +40,8 @@ class BulletEngine(Engine):
         with tempfile.TemporaryDirectory() as folder, hushed():
             path, moments = write_urdf(model.body, link_inertia(model, dt), Path(folder))
             self._worlds = [_World(model, scene, path, moments, dt) for _ in range(robots)]
+            if model.objects:
+                self.objects = BulletObjects(model.objects, pybullet, [world.id for world in self._worlds])
 
     def place(self, row: int, placement: Placement, variation: Variation) -> None:
         self._worlds[row].place(placement, variation)
@@ -78,8 +81,8 @@ class BulletEngine(Engine):
         states = [pybullet.getJointStates(world.robot, world.passive, world.id) for world in self._worlds]
         return [np.array([[joint[part] for joint in robot] for robot in states]) for part in (0, 1)]
 
-    def objects(self) -> list[Array]:
-        return list(np.array([[each.position for each in w.objects] for w in self._worlds]).swapaxes(0, 1))
+    def balls(self) -> list[Array]:
+        return list(np.array([[each.position for each in w.balls] for w in self._worlds]).swapaxes(0, 1))
 
     def close(self) -> None:
         while self._worlds:
@@ -134,7 +137,7 @@ class _World:
         self._from_com = pybullet.invertTransform(*self._to_com)
         self._off_centre: list[float] = []
         self.rotors = Rotors(model, dt)
-        self.objects = [each.in_bullet(pybullet, client, robot, links, dt) for each in scene.objects]
+        self.balls = [each.in_bullet(pybullet, client, robot, links, dt) for each in scene.balls]
 
     def place(self, placement: Placement, variation: Variation) -> None:
         robot, client, model = self.robot, self.id, self._model
@@ -165,7 +168,7 @@ class _World:
             com = pybullet.multiplyTransforms((x, y, height), (*axis, w), *self._to_com)
             pybullet.resetBasePositionAndOrientation(robot, *com, **here)
             pybullet.performCollisionDetection(client)
-        for each, position in zip(self.objects, placement.objects, strict=True):
+        for each, position in zip(self.balls, placement.balls, strict=True):
             each.place(position)
         self._states: Sequence[JointState] = pybullet.getJointStates(robot, self.driven, client)
 
@@ -186,7 +189,7 @@ class _World:
             middle = np.array([state[:2] for state in states]) @ (1, self._dt * len(demands) / 2)
             gearing = Gearing.about(self._model, middle)
             torques = through(gearing, torques)
-        forces: list[Callable[[], None]] = [each.pull for each in self.objects]
+        forces: list[Callable[[], None]] = [each.pull for each in self.balls]
         if self._off_centre:
             # A loaded body's centre of mass cannot be moved, so its weight's moment stands in for the shift.
             x, y, _ = pybullet.rotateVector(self._pose()[1], self._off_centre)

@@ -12,6 +12,7 @@ from robotrl.types import Array, Rows, clip
 from robotrl_sim.actuator import Drive
 from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.gearing import Gearing, placed_hinges
+from robotrl_sim.engines.mujoco_objects import MujocoObjects
 from robotrl_sim.engines.mujoco_spec import compiled
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import Laid, Uneven
@@ -34,7 +35,7 @@ class MujocoEngine(Engine):
             return _FINE_STEP_S
         rate = float(np.sqrt(stiffness / model.figure("armature_kg_m2")).max())
         # A small, fast object would pass through a thin wall.
-        return min(_MOST_TURN_RAD / rate, _FINE_STEP_S if scene.objects else _LONGEST_STEP_S)
+        return min(_MOST_TURN_RAD / rate, _FINE_STEP_S if scene.balls or model.objects else _LONGEST_STEP_S)
 
     def __init__(self, model: RobotModel, scene: Scene, robots: int, dt: float) -> None:
         super().__init__(model, scene, robots, dt)
@@ -47,7 +48,9 @@ class MujocoEngine(Engine):
         self._all_q, self._all_v = np.array([self._at[name] for name in (*model.driven, *model.passive)]).T
         self._q, self._v = self._all_q[: len(model.joints)], self._all_v[: len(model.joints)]
         self._linked = _Linked(model, made, batch, self._q, self._v) if model.linkages else None
-        self._objects = [made.joint(each.channel).qposadr[0] for each in scene.objects]
+        self._balls = [made.joint(each.channel).qposadr[0] for each in scene.balls]
+        if model.objects:
+            self.objects = MujocoObjects(model.objects, made, batch)
         self._links = slice(1, len(model.body.links) + 1)
         self._shapes = made.geom_bodyid <= len(model.body.links)
         self._qpos, self._qvel, self._touch = batch.qpos, batch.qvel, batch.sensordata
@@ -81,7 +84,7 @@ class MujocoEngine(Engine):
             qpos[self._at[name][0]], self._qvel[row, self._at[name][1]] = state
         if self._free:
             qpos[:7] = placement.base
-        for at, position in zip(self._objects, placement.objects, strict=True):
+        for at, position in zip(self._balls, placement.balls, strict=True):
             qpos[at : at + 3] = position
         self.angles[row] = placement.angles[:count]
         self.speeds[row] = self.rotor_speeds[row] = placement.speeds[:count]
@@ -155,8 +158,8 @@ class MujocoEngine(Engine):
         count = len(self._q)
         return [self._qpos[:, self._all_q[count:]], self._qvel[:, self._all_v[count:]]]
 
-    def objects(self) -> list[Array]:
-        return [self._qpos[:, at : at + 3] for at in self._objects]
+    def balls(self) -> list[Array]:
+        return [self._qpos[:, at : at + 3] for at in self._balls]
 
 
 class _Linked:

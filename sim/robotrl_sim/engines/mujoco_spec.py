@@ -17,6 +17,7 @@ from robotrl.robot.spec import Joint, RobotModel
 from robotrl.robot.terrain import PITCH_M, TILE_M, bump_patch
 from robotrl.types import GRAVITY_M_S2, Array
 from robotrl_sim.engines.base import GEAR_STIFFNESS
+from robotrl_sim.engines.mujoco_objects import add_objects
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import BLOCK_DEPTH_M, Uneven
 
@@ -73,8 +74,9 @@ def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
     )
     if scene.uneven:
         _terrain(spec, scene.uneven)
-    for each in scene.objects:
+    for each in scene.balls:
         each.in_mujoco(mujoco, spec, bodies, _origins(model), dt)
+    add_objects(spec, model.objects)
     for geom in spec.geoms:
         geom.solref, geom.solimp = (_CONTACT_S, 1), _HARD
     for joint in spec.joints:

@@ -1,4 +1,4 @@
-"""All that is simulated besides the robot: the ground, loose objects, and the sensors that watch."""
+"""All that is simulated besides the robot: the ground, a cup's ball, a task's objects, and the sensors that watch."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ from robotrl_sim.scene.sensors import Sensors
 @dataclass(frozen=True)
 class Scene:
     floor_friction: float  # multiplies each surface's own
-    objects: tuple[Ball, ...]
+    balls: tuple[Ball, ...]
     sensors: Sensors
     uneven: Uneven | None = None  # None: a level floor
 
 
 def scene_of(model: RobotModel, settings: SimulationSection) -> Scene:
-    objects = (Ball(model, model.toy, settings.ball_noise_m),) if model.toy else ()
-    return Scene(settings.floor_friction, objects, Sensors(model, settings), Uneven.of(model, settings))
+    balls = (Ball(model, model.toy, settings.ball_noise_m),) if model.toy else ()
+    return Scene(settings.floor_friction, balls, Sensors(model, settings), Uneven.of(model, settings))

@@ -1,5 +1,7 @@
 """What is measured of a simulated robot, and how noisily."""
 
+from typing import Any
+
 import numpy as np
 
 from robotrl.robot.sections import SimulationSection
@@ -23,6 +25,8 @@ _STD = {
     "overlap": 0.0,
     "ball": 0.002,
 }
+_POSE_STD = (0.001, 0.001, 0.001, 0.01)  # of a marker under a close camera
+_POTENTIOMETER_STD = 0.005  # of its stroke
 # R₂₀, R₂₁, R₁₀, R₂₂ and R₀₀ of a rotation are each a sum of two products of its quaternion's parts.
 _FACTORS = np.array([[1, 2, 1, 1, 2], [3, 3, 2, 1, 2], [0, 0, 0, 2, 3], [2, 1, 3, 2, 3]])
 _FIRST, _SECOND, _PLUS = np.array([[2.0, 2, 2, -2, -2], [-2, 2, 2, -2, -2], [0, 0, 0, 1, 1]])
@@ -34,15 +38,22 @@ def full_layout(model: RobotModel) -> Layout:
         sizes |= BODY_CHANNELS | {"contact": len(model.feet)}
     if model.passive:
         sizes |= dict.fromkeys(("passive_position", "passive_velocity"), len(model.passive))
-    return Layout(sizes | ({"ball": 3} if model.toy else {}))
+    return Layout(sizes | ({"ball": 3} if model.toy else {}) | model.object_channels)
 
 
 class Sensors:
     def __init__(self, model: RobotModel, settings: SimulationSection) -> None:
         self.layout = layout = full_layout(model)
-        stds = _STD | dict(zip(("position", "velocity"), settings.joint_noise, strict=True))
-        each = [stds[channel.removeprefix("passive_")] for channel in layout.sizes]
-        self.std: Array = settings.sensor_noise * np.repeat(each, list(layout.sizes.values()))
+        stds: dict[str, Any] = _STD | dict(zip(("position", "velocity"), settings.joint_noise, strict=True))
+        for each in model.objects:
+            stds[each.pose_channel] = _POSE_STD
+            stds[each.state_channel or ""] = 0.0 if each.spring_n else _POTENTIOMETER_STD * each.stroke
+        self.std: Array = settings.sensor_noise * np.concatenate(
+            [
+                np.broadcast_to(stds[name.removeprefix("passive_")], size)
+                for name, size in layout.sizes.items()
+            ]
+        )
 
     def errors(
         self, imu_noise: float, gyro_rad_s: Array | float, tilt_rad: Array | float
