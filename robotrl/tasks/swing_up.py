@@ -36,7 +36,9 @@ class SwingUp(TermTask):
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         model = spec.model
         usual = {"width_m": model.reach_m / 2, "within_m": model.reach_m / 5}
-        super().__init__(spec, options.model_copy(update=usual | options.model_dump(exclude_none=True)))
+        super().__init__(
+            spec, options.model_copy(update=usual | {key: own for key, own in options if own is not None})
+        )
         self._link, self._hinge = max(model.body.hinges.items())
         if model.mount_m is None or self._hinge.range_rad:
             raise InputError("swing-up needs a mounted robot whose last joint turns freely", "task.name")
