@@ -1,0 +1,1 @@
+"""Learners that need a game's rules."""
