@@ -33,6 +33,13 @@ class Bar(Progress):
         if self._display.disable and self._done % max(self._total // 10, 1) == 0:
             self.say(f"{result.phase} {self._done}/{self._total}: {status}")
 
+    def stepped(self, steps: int, score: float | None) -> None:
+        status = "" if score is None else f"recent trials {score:.3g}"
+        self._show(status, steps)
+        if self._display.disable and 10 * steps // self._total > 10 * self._done // self._total:
+            self.say(f"search {steps}/{self._total} steps: {status}".removesuffix(": "))
+        self._done = steps
+
     def thinking(self, what: str, share: float) -> None:
         shown = what, int(share * (4 if self._display.disable else 100))
         if shown != self._thought:

@@ -7,9 +7,12 @@ from robotrl.robot.state import Layout, States
 from robotrl.robot.terrain import Ground
 from robotrl.types import Array
 
+MOST_COLUMNS = 5000  # more are a video game's pixels, of which one trial would fill the memory
+
 
 class Recorder:
     def __init__(self, robots: int, steps: int, layout: Layout, commands: int) -> None:
+        layout = layout if layout.size <= MOST_COLUMNS else Layout({})
         self._cap, self._layout, self._now = steps, layout, 0
         self._began, self._ended = [0] * robots, dict[int, int]()
         self._last = [0] * robots
@@ -38,7 +41,10 @@ class Recorder:
 
     def begin(self, rows: list[int], reading: States) -> None:
         at = self._now % (self._cap + 1), rows
-        self._times[at], self._observations[at] = reading.times_s[rows], reading.values[rows]
+        self._times[at], self._observations[at] = (
+            reading.times_s[rows],
+            reading.values[rows, : self._layout.size],
+        )
 
     def tick(self) -> list[int]:
         """Count a step. Returns the rows for which it is the last that a trial may take."""
@@ -47,7 +53,7 @@ class Recorder:
 
     def write(self, reading: States, requested: Array, applied: Array, paid: Array | None) -> None:
         at = self._now % (self._cap + 1)
-        self._times[at], self._observations[at] = reading.times_s, reading.values
+        self._times[at], self._observations[at] = reading.times_s, reading.values[:, : self._layout.size]
         self._requested[at], self._applied[at] = requested, applied
         if paid is not None:
             self._paid[at] = paid

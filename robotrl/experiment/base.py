@@ -8,16 +8,21 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from robotrl.config.schema import Config, SearchSection, validate
 from robotrl.env.external import OneExternalEnv
 from robotrl.errors import InputError
 from robotrl.experiment.registry import SEARCHERS, find_class
 from robotrl.learn.audition import ProvingGround
 from robotrl.learn.base import Checkpoints, Problem, Searcher
+from robotrl.learn.neural.base import NeuralLearner, OnlineLearner
 from robotrl.operator import Operator
 from robotrl.policies.base import Policy
+from robotrl.policies.neural.base import Actor, NetworkIO
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import Rollout
+from robotrl.rollout.streams import ExternalStream, Stream
 from robotrl.store.records import Driving, Header
 from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
@@ -48,6 +53,15 @@ class Experiment(ABC):
     def rollout(self) -> Rollout:
         """In simulation. The caller closes it."""
 
+    def stream(self, size: int) -> Stream:
+        """So many simulated trials side by side, for an online learner. The caller closes it."""
+        raise NotImplementedError
+
+    def _io(self, size: int) -> NetworkIO:
+        policy = self.policy
+        assert isinstance(policy, Actor)
+        return policy.io(np.tile(policy.parameters.start[: len(policy.parameters)], (size, 1)))
+
     def proving_ground(self) -> ProvingGround | None:
         return None
 
@@ -62,7 +76,14 @@ class Experiment(ABC):
             kind.Options, self.config.search.model_extra, "search", tuple(SearchSection.model_fields)
         )
         problem = replace(self._problem(operator or Operator()), desk=checkpoints or Checkpoints())
+        if self.policy.weight_count and not issubclass(kind, NeuralLearner):
+            raise InputError("this searcher cannot train a network; use dqn or ppo", "search.method")
+        if (view := self.task.view) and view.image and not (view.signals or self.policy.weight_count):
+            raise InputError("this task shows only an image; use dqn or ppo", "search.method")
         searcher = kind(problem, options)
+        online = isinstance(searcher, OnlineLearner) and searcher.online
+        if online and self.config.search.trials != SearchSection().trials:
+            raise InputError("this searcher counts steps, not trials; set search.steps", "search.trials")
         require_sensors(searcher.needs, self.task, self.on_port, "search.method")
         return searcher
 
@@ -92,6 +113,7 @@ class Experiment(ABC):
             "scipy",
             "cmaes",
             self.config.simulation.engine if self.spec.model.joints else "gymnasium",
+            *getattr(searcher_class(self.config), "libraries", ()),
         )
         return Header(
             name=file.stem,
@@ -102,6 +124,7 @@ class Experiment(ABC):
             policy_files=self.policy_files,
             twin_limits=self.twin_limits,
             parameters=tuple(self.policy.parameters),
+            weights=self.policy.weight_count,
             unit=self.task.unit,
             ran_on=self.ran_on,
             on_port=self.on_port,
@@ -130,6 +153,9 @@ class ExternalExperiment(Experiment):
 
     def rollout(self) -> Rollout:
         return Rollout(lambda _: OneExternalEnv(self.task), self.task, self.policy)
+
+    def stream(self, size: int) -> Stream:
+        return ExternalStream(self.task, self._io, size)
 
 
 def files_read(config: Path | None, calibration: str | None) -> Json:

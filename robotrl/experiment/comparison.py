@@ -40,7 +40,11 @@ def compare_searchers(
     # Every mismatch is refused before the first trial.
     for name in names:
         try:
-            unit = prepare(Source.open(config), changes | {"search.method": name}).task.unit
+            experiment = prepare(Source.open(config), changes | {"search.method": name})
+            if experiment.policy.weight_count:
+                raise InputError(
+                    "a run keeps no earlier networks to measure; `train` each, then `report` them all"
+                )
         except InputError as error:
             error.add_note(f"That was for {name}. Choose others with --searchers.")
             raise
@@ -75,7 +79,7 @@ def compare_searchers(
         }
     found = {
         "name": source.file.stem,
-        "unit": unit,
+        "unit": experiment.task.unit,
         "trials": marks,
         "searchers": rows,
         "report": str(folder / "comparison.html"),

@@ -1,7 +1,8 @@
-"""An open-loop policy, or a drivable gait, as files that need no robotrl."""
+"""An open-loop policy, a drivable gait or a network, as files that need no robotrl."""
 
 import csv
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,14 @@ from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.files import as_text, write_whole
 from robotrl.policies.drivable.policy import Drivable
+from robotrl.policies.neural.base import NetworkPolicy
+from robotrl.policies.neural.onnx_export import to_onnx
 from robotrl.rollout.hardware_executor import refuse_self_contact
 from robotrl.rollout.recording import record
 from robotrl.safety.limits import SENSORS, Limits, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
 from robotrl.store.folder import RunFolder
-from robotrl.store.summary import summarise
+from robotrl.store.summary import Summary, summarise
 from robotrl.types import Array, Json
 from robotrl_drivers.buses.bridge.driver import BridgeServos
 from robotrl_drivers.buses.bridge.firmware import flash_command, gait_header
@@ -34,6 +37,8 @@ def export_run(
     folder: str | Path, out: str | Path | None, seconds: float | None, target: ExecutionTarget
 ) -> Json:
     run, home = RunFolder(Path(folder)), Path(out or folder)
+    if run.header.weights:
+        return _export_networks(run, home, seconds, target)
     if not run.header.model.joints:
         raise InputError(
             f"{folder} ran on {run.header.ran_on} with no robot, so there are no commands to export"
@@ -52,13 +57,8 @@ def export_run(
         files, notes = _drive_files(experiment, experiment.policy, summary.values)
     else:
         files, notes = _motion_files(experiment, summary.values)
-    if (verdict := summary.verdict) and (verdict.outcome != "gain" or verdict.rejected):
-        notes.append(f"{summary.headline()}.")
-    notes += summary.warnings()
-    for path in (home / name for name in (files if "drive.c" in files else ("gait.csv", "gait.h"))):
-        if path.exists() and home.resolve() != run.path.resolve():
-            raise InputError(f"{path} already exists and is never overwritten; choose another --out")
-    home.mkdir(parents=True, exist_ok=True)
+    notes += _doubts(summary)
+    _make_room(run, home, files if "drive.c" in files else ("gait.csv", "gait.h"))
     if "gait.h" not in files and (home / "gait.h").exists():
         notes.append(f"{home / 'gait.h'} is from an earlier export, and was left as it is.")
     for name, text in files.items():
@@ -73,6 +73,39 @@ def export_run(
         "read": experiment.files_read(),
         "notes": notes,
     }
+
+
+def _export_networks(run: RunFolder, home: Path, seconds: float | None, target: ExecutionTarget) -> Json:
+    if seconds is not None:
+        raise InputError("a network runs for as long as it is called; leave out --seconds")
+    summary, policy = summarise(run), target.rebuild(run, None).policy
+    assert isinstance(policy, NetworkPolicy)
+    files = {
+        f"{name}.onnx": to_onnx(policy.networks[name], weights, policy.about())
+        for name, weights in policy.weights(summary.values).items()
+    }
+    _make_room(run, home, files)
+    for name, data in files.items():
+        write_whole(home / name, data)
+    alone = ["It is the network alone: nothing in it limits or watches the robot."] * bool(
+        run.header.model.joints
+    )
+    return dict.fromkeys(("csv", "header", "source", "flash")) | {
+        "onnx": [str(home / name) for name in files],
+        "notes": alone + _doubts(summary),
+    }
+
+
+def _doubts(summary: Summary) -> list[str]:
+    doubted = (verdict := summary.verdict) and (verdict.outcome != "gain" or verdict.rejected)
+    return [f"{summary.headline()}."] * bool(doubted) + summary.warnings()
+
+
+def _make_room(run: RunFolder, home: Path, names: Iterable[str]) -> None:
+    for path in (home / name for name in names):
+        if path.exists() and home.resolve() != run.path.resolve():
+            raise InputError(f"{path} already exists and is never overwritten; choose another --out")
+    home.mkdir(parents=True, exist_ok=True)
 
 
 def _calibrated(experiment: RobotExperiment) -> tuple[Scale | None, Limits, list[str]]:

@@ -18,6 +18,7 @@ from robotrl.experiment.sameness import refuse_another_unit
 from robotrl.experiment.target import ExecutionTarget, changeable
 from robotrl.files import write_whole
 from robotrl.learn.checkpoints import JournalCheckpoints
+from robotrl.learn.neural.base import NeuralLearner
 from robotrl.learn.training import complete
 from robotrl.learn.verdict import measure
 from robotrl.operator import NobodyThere
@@ -48,8 +49,9 @@ def train(
     source: Source, changes: Overrides, out: str | Path | None, target: ExecutionTarget, reported: bool
 ) -> Summary:
     experiment = prepare(source, changes, target.port is not None, paced=True)
-    if experiment.on_port:
-        with source.blamed():
+    with source.blamed():
+        _require_libraries(experiment)
+        if experiment.on_port:
             _refuse_what_needs_simulation(experiment)
     folder = new_folder(out, source.file.stem)
     with (
@@ -105,6 +107,7 @@ def resume(run: RunWriter, target: ExecutionTarget) -> Summary:
             f"{run.path} ran on {header.ran_on}, and its scores cannot be mixed with others; {cure}"
         )
     experiment = target.rebuild(run, None)
+    _require_libraries(experiment)
     if header.on_port:
         refuse_another_unit(run, with_a_robot(experiment))
     first = experiment.policy.parameters.start
@@ -180,9 +183,14 @@ def new_folder(out: str | Path | None, name: str) -> Path:
     return folder
 
 
+def _require_libraries(experiment: Experiment) -> None:
+    if issubclass(kind := searcher_class(experiment.config), NeuralLearner):
+        kind.require_libraries()
+
+
 def _refuse_what_needs_simulation(experiment: Experiment) -> None:
     cure = "Train without --port, then `drive DIR --port PORT`"
-    if searcher_class(experiment.config).stages_trials:
+    if (searcher := experiment.searcher()).stages_trials or getattr(searcher, "online", False):
         raise InputError(f"this searcher takes thousands of simulated trials. {cure}", "search.method")
     if not experiment.policy.searched:
         raise InputError(
@@ -209,6 +217,7 @@ def _finish(
             progress,
             experiment.proving_ground(),
             experiment.driving,
+            experiment.stream,
         )
         if reported:
             write_report([run.path])

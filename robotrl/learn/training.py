@@ -9,13 +9,16 @@ import numpy as np
 from robotrl.errors import InputError
 from robotrl.learn.audition import Audition, ProvingGround
 from robotrl.learn.base import Problem, Searcher
+from robotrl.learn.neural.base import OnlineLearner
+from robotrl.learn.neural.rounds import learn_online
 from robotrl.learn.verdict import judge, measure, unchanged
 from robotrl.policies.parameters import Parameters
 from robotrl.rollout.executors import Executor
 from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
+from robotrl.rollout.streams import Stream
 from robotrl.safety.heat import discounted
-from robotrl.store.folder import RunWriter
+from robotrl.store.folder import REJECTED, RunWriter
 from robotrl.store.records import Asked, Driving, Estimate
 from robotrl.store.summary import Summary, summarise
 from robotrl.types import Array, Json
@@ -30,10 +33,11 @@ def complete(
     repeats: int,
     progress: Progress,
     ground: ProvingGround | None,
-    driving: Callable[[Array], Driving | None] = lambda _: None,
+    driving: Callable[[Array], Driving | None],
+    streams: Callable[[int], Stream],
 ) -> Summary:
     """A gait that is learnt in simulation has a proving ground."""
-    before, problem, parameters = summarise(run), searcher.problem, Parameters(run.header.parameters)
+    before, problem, parameters = summarise(run), searcher.problem, run.header.space
     run.save_config()
     run.save_policy(before.values)
     if not problem.policy.searched:
@@ -42,7 +46,13 @@ def complete(
         verdict = unchanged(measure(trials, 0, before.values, repeats, problem.least_reward))
         run.append(verdict.model_copy(update={"driving": driving(before.values)}))
         return summarise(run)
-    result = before.values if before.searched else _search(run, searcher, executor, before.rounds, progress)
+    if before.searched:
+        result = before.values
+    elif isinstance(searcher, OnlineLearner) and searcher.online:
+        result = learn_online(run, searcher, streams, executor, progress)
+    else:
+        result = run.with_weights(_search(run, searcher, executor, before.rounds, progress))
+    run.drop_checkpoint()
     passed = _auditioned(run, ground, problem, result) if ground else result
     result = result if passed is None else passed
     if picture := problem.policy.picture(result):
@@ -51,9 +61,12 @@ def complete(
     verdict = judge(
         TrialScheduler(run, "verdict", executor, progress.trial), parameters.start, result, repeats, problem
     )
+    verdict = verdict.model_copy(update={"params": run.header.named(result)})
     if passed is None:
         verdict = verdict.model_copy(update={"rejected": "did not hold on other robots"})
     params, measured = parameters.start if verdict.rejected else result, verdict.recommended
+    if verdict.rejected and run.header.weights:
+        run.save_weights(result, REJECTED)
     if ground:
         engine = run.header.config["simulation"]["engine"]
         long_run = ground.long_run(engine, params, measured.mean, measured.current_ratio or 0.0)
@@ -68,14 +81,14 @@ def _auditioned(run: RunWriter, ground: ProvingGround, problem: Problem, result:
     def work() -> Json:
         # A verdict that began with no audition must go on as it began.
         if any(isinstance(record, Asked) and record.phase == "verdict" for record in run.records()):
-            return {"params": result.tolist()}
-        audition = Audition(
-            ground, Parameters(run.header.parameters), problem.current_ratio, problem.desk.thinking
-        )
-        return {"params": None if (passed := audition.passed(result)) is None else passed.tolist()}
+            return {"params": list(run.header.named(result))}
+        audition = Audition(ground, run.header.space, problem.current_ratio, problem.desk.thinking)
+        return {
+            "params": None if (passed := audition.passed(result)) is None else list(run.header.named(passed))
+        }
 
     params = problem.desk.kept("audition", 1, work)["params"]
-    return None if params is None else np.array(params)
+    return None if params is None else np.append(params, result[len(params) :])
 
 
 def _search(
@@ -89,7 +102,9 @@ def _search(
         while scheduler.spent < budget:
             latest = _round(searcher, scheduler, number)
             if number >= saved_rounds:
-                run.append(Estimate(round=number, trials=scheduler.spent, params=tuple(latest.tolist())))
+                if run.header.weights:  # the journal will not have them
+                    run.save_policy(latest)
+                run.append(Estimate(round=number, trials=scheduler.spent, params=run.header.named(latest)))
                 estimate = latest
                 # The journal has it already. Rewriting the file for every quick round would be most of the work.
                 if time.monotonic() > saved_s + _SAVE_EVERY_S:

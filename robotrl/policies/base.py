@@ -78,10 +78,15 @@ class Policy(ABC):
         self.spec = spec
         self.options = options
         declared = list(self.declare())
-        self.parameters = _adjusted(declared, options)
-        if self.searched and not declared:
+        self.parameters = Parameters(_adjusted(declared, options), self.weight_count)
+        if self.searched and not (declared or self.weight_count):
             raise InputError("this policy has no parameters to search", "policy.name")
         self.untrained = np.array([item.start for item in declared])  # whatever `options.start` says
+
+    @property
+    def weight_count(self) -> int:
+        """Of any networks. These follow the declared parameters in every vector."""
+        return 0
 
     @classmethod
     def read_files(cls, spec: RobotSpec, options: Any) -> Json | None:
@@ -150,7 +155,7 @@ def ramp(time_s: Array | float) -> Array:
     return np.asarray(share * share * (3 - 2 * share))
 
 
-def _adjusted(declared: list[Parameter], options: PolicyOptions) -> Parameters:
+def _adjusted(declared: list[Parameter], options: PolicyOptions) -> list[Parameter]:
     names = dict.fromkeys(item.name for item in declared)
     for section, given in (("start", options.start), ("bounds", options.bounds)):
         for name in given:
@@ -166,7 +171,7 @@ def _adjusted(declared: list[Parameter], options: PolicyOptions) -> Parameters:
                 f"policy.start.{item.name}",
             )
         items.append(replace(item, start=start, low=low, high=high))
-    return Parameters(items)
+    return items
 
 
 def require_within(parameters: Parameters, name: str, low: float, high: float) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from robotrl.types import Array
 
+_MOST_WEIGHT = 1e30
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -18,14 +20,17 @@ class Parameter:
 
 
 class Parameters:
-    """Parameters in order. Searchers work in the unit cube, where each range runs from 0 to 1."""
+    """Parameters in order. Searchers work in the unit cube, where each range runs from 0 to 1.
 
-    def __init__(self, items: Iterable[Parameter]) -> None:
-        self._items = tuple(items)
+    The vectors end with any network's `weights`, which have no names, and are not counted or iterated.
+    """
+
+    def __init__(self, items: Iterable[Parameter], weights: int = 0) -> None:
+        self._items, self.weights = tuple(items), weights
         self.names = [item.name for item in self._items]
-        self.start = np.array([item.start for item in self._items], dtype=float)
-        self.low = np.array([item.low for item in self._items], dtype=float)
-        self.high = np.array([item.high for item in self._items], dtype=float)
+        self.start = np.append([item.start for item in self._items], np.zeros(weights))
+        self.low = np.append([item.low for item in self._items], np.full(weights, -_MOST_WEIGHT))
+        self.high = np.append([item.high for item in self._items], np.full(weights, _MOST_WEIGHT))
 
     def __len__(self) -> int:
         return len(self._items)
@@ -42,4 +47,4 @@ class Parameters:
         return np.asarray(np.clip(values, self.low, self.high))
 
     def named(self, values: Array) -> dict[str, float]:
-        return dict(zip(self.names, values.tolist(), strict=True))
+        return dict(zip(self.names, values[: len(self)].tolist(), strict=True))

@@ -10,7 +10,7 @@ from robotrl.errors import InputError
 from robotrl.learn.verdict import is_result
 from robotrl.robot.terrain import Terrain
 from robotrl.store.folder import RunFolder
-from robotrl.store.records import Checkpoint, Tried
+from robotrl.store.records import Checkpoint, Round, Tried
 from robotrl.store.summary import Summary, summarise
 from robotrl.types import Json
 
@@ -36,12 +36,13 @@ class History:
     # Each with the number and the trace of the trial that it was for.
     plans: list[tuple[int, Json, Trace | None]] = field(default_factory=list)
     picture: Json | None = None
+    rounds: list[Round] = field(default_factory=list)  # of an online learner
     roughest: Trace | None = None  # of a drivable gait's verdict trials
 
 
 def gather(run: RunFolder) -> History:
     summary = summarise(run)
-    history = History(summary, max(1, math.ceil(summary.trials / MAX_POINTS)))
+    history = History(summary, max(1, math.ceil(summary.trials / MAX_POINTS) * (not summary.steps)))
     numbers, planned = Counter[str](), dict[int, Tried]()
     verdict: dict[str, list[Tried]] = {"Start": [], "Result": []}
     for record in run.records():
@@ -54,6 +55,9 @@ def gather(run: RunFolder) -> History:
             history.plans.append(
                 (numbers["search"] + 1, {k: v for k, v in record.data.items() if k != "params"}, None)
             )
+        elif isinstance(record, Round):
+            history.rounds.append(record)
+            history.counts += Counter({"stops while learning": record.safety_stops})
         if not isinstance(record, Tried):
             continue
         numbers[record.phase] += 1
@@ -77,9 +81,7 @@ def gather(run: RunFolder) -> History:
             else:
                 history.stops.append(number)
         elif record.phase == "verdict" and record.traced:
-            verdict["Result" if is_result(record.slot) or not run.header.parameters else "Start"].append(
-                record
-            )
+            verdict["Result" if is_result(record.slot) or not run.header.searched else "Start"].append(record)
     if summary.verdict and summary.verdict.driving:
         # Only the gait that will be driven is shown.
         verdict = {"Result": verdict["Start" if summary.verdict.rejected else "Result"]}

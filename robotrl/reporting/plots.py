@@ -34,6 +34,9 @@ def learning_curve(history: History) -> bytes:
     if history.scores:
         axes.plot(*zip(*history.scores, strict=True), ".", color=BLUE, alpha=0.3, label="trial")
         axes.plot(*_running_median(history), color=BLUE, label="running median")
+    for field, label, colour in (("score", "mean while exploring", GREY), ("checked", "checked", BLUE)):
+        if points := _by_round(history, field):
+            axes.plot(*zip(*points, strict=True), ".-", color=colour, label=label)
     mark_stops(axes, history.stops, 0.03)
     if verdict := summary.verdict:
         for label, measured in (("Start", verdict.baseline), ("Result", verdict.result)):
@@ -41,10 +44,15 @@ def learning_curve(history: History) -> bytes:
             axes.axhline(
                 measured.mean, color=SIDES[label], ls="--", lw=1, label=f"{label.lower()}, measured afresh"
             )
-    axes.set(xlabel="search trial", ylabel=f"score, {summary.unit}", xlim=(0, summary.trials + 1))
+    along, end = ("steps", summary.steps) if summary.steps else ("search trial", summary.trials)
+    axes.set(xlabel=along, ylabel=f"score, {summary.unit}", xlim=(0, end + 1))
     if axes.lines:
         figure.legend(loc="outside upper center", ncols=5)
     return svg(figure)
+
+
+def _by_round(history: History, field: str) -> list[tuple[int, float]]:
+    return [(each.steps, value) for each in history.rounds if (value := getattr(each, field)) is not None]
 
 
 def side_by_side(history: History) -> bytes:
@@ -62,7 +70,11 @@ def compared_curves(histories: Sequence[History]) -> bytes:
     figure, axes = new_figure(3.4)
     for number, history in enumerate(histories, 1):
         label = f"{number}. {history.summary.header.config['search']['method']}"
-        axes.plot(*_running_median(history), label=label)
+        if rounds := history.rounds:
+            means = [math.nan if each.score is None else each.score for each in rounds]
+            axes.plot(np.cumsum([each.trials for each in rounds]), means, label=f"{label}, mean of a round")
+        else:
+            axes.plot(*_running_median(history), label=label)
     axes.set(xlabel="search trial", ylabel=f"running median, {histories[0].summary.unit}")
     figure.legend(loc="outside right upper")
     return svg(figure)

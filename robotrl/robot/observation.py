@@ -29,6 +29,9 @@ class ObservationSpec:
     # From a trial's first observation, and any number of later ones, to their signals.
     read: Callable[[Array, Array], Array]
     needs: frozenset[str] = frozenset()
+    # Rows, columns and channels, if what is read is an image's pixels. A large one has no `signals`.
+    image: tuple[int, int, int] | None = None
+    pixel_scale: float = 1.0  # brings a pixel between 0 and 1
 
     @classmethod
     def of_columns(

@@ -13,5 +13,8 @@ class Progress(Operator):
     def trial(self, result: Tried) -> None:
         """A trial has been saved, or replayed from the journal."""
 
+    def stepped(self, steps: int, score: float | None) -> None:
+        """An online learner, whose search counts steps, has taken so many. The score is its recent trials' mean."""
+
     def thinking(self, what: str, share: float) -> None:
         """The searcher has done this share of some long work. The robot is released meanwhile."""

@@ -102,14 +102,15 @@ class TrialScheduler:
         return [done[slot] for slot in range(min(waiting, default=len(proposals)))]
 
     def _announce(self, number: int, proposals: Sequence[Proposal]) -> list[Proposal]:
-        asked = Asked(phase=self._phase, round=number, proposals=tuple(map(Proposed.of, proposals)))
+        stored = tuple(Proposed.of(proposal, self._run.header) for proposal in proposals)
+        asked = Asked(phase=self._phase, round=number, proposals=stored)
         past = next(self._past, None)
         if past is None:
             self._run.append(asked)
             return list(proposals)
         if not isinstance(past, Asked) or past.round != number or not _alike(past, asked):
             raise self._diverged(number)
-        return [proposed.proposal() for proposed in past.proposals]
+        return [proposed.proposal(again) for proposed, again in zip(past.proposals, proposals, strict=True)]
 
     def _record(self, number: int, slot: int, attempt: int, episode: Episode) -> Tried:
         early = self.spent < TRACED_SEARCH_TRIALS and not episode.proposal.scenario

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -18,14 +19,17 @@ from robotrl.errors import InputError
 from robotrl.files import parse_json, write_whole
 from robotrl.robot.state import Layout
 from robotrl.robot.terrain import Ground
+from robotrl.store.arrays import read_arrays, write_arrays
 from robotrl.store.journal import Journal, read_lines
 from robotrl.store.records import FORMAT, RECORD, Estimate, Header, Record, Tried
 from robotrl.types import Array
 
 JOURNAL = "journal.jsonl"
+WEIGHTS, REJECTED, CHECKPOINT = "weights.npz", "rejected.npz", "checkpoint.npz"
 POLICY_FORMAT = 1
 TRAJECTORY_FORMAT = 1
-_MAX_UNPACKED_BYTES = 200_000_000  # of a trajectory that was compressed; ours are not
+_MAX_UNPACKED_BYTES = 200_000_000  # of a trajectory that was compressed
+_MAX_CHECKPOINT_BYTES = 10**10
 _ARRAYS = ("times", "observations", "requested", "applied", "noise", "rewards", "decisions")
 _GROUND = TypeAdapter(Ground)
 
@@ -94,6 +98,15 @@ class RunFolder:
             raise InputError(f"{path} is of another robot; restore it")
         return trace
 
+    def with_weights(self, params: Array) -> Array:
+        """These named parameters, then the weights that the run has learnt so far."""
+        if not (count := self.header.weights):
+            return params
+        weights = read_arrays(path := self.path / WEIGHTS, 8 * count).get("weights", np.zeros(0))
+        if weights.shape != (count,) or weights.dtype != np.float32 or not np.isfinite(weights).all():
+            raise InputError(f"{path} is not this run's network; restore it")
+        return np.append(self.header.named(params), weights).astype(float)
+
 
 def read_trace(path: Path) -> Trace:
     try:
@@ -120,12 +133,13 @@ def read_trace(path: Path) -> Trace:
     return trace
 
 
-def write_trace(path: Path, trace: Trace) -> None:
+def write_trace(path: Path, trace: Trace, compressed: bool = False) -> None:
     data, sizes = io.BytesIO(), trace.layout.sizes
     arrays = {name: getattr(trace, name) for name in _ARRAYS}
     if trace.ground:
         arrays["ground"] = _GROUND.dump_json(trace.ground).decode()
-    np.savez(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
+    save = np.savez_compressed if compressed else np.savez
+    save(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
     write_whole(path, data.getvalue())
 
 
@@ -141,7 +155,33 @@ class RunWriter(RunFolder):
 
     def save_trace(self, result: Tried, trace: Trace) -> None:
         (self.path / "trajectories").mkdir(exist_ok=True)
-        write_trace(self.path / "trajectories" / result.file_name, trace)
+        # A game's images are mostly empty.
+        small = self.header.weights and trace.observations.nbytes < _MAX_UNPACKED_BYTES / 2
+        write_trace(self.path / "trajectories" / result.file_name, trace, bool(small))
+
+    def save_weights(self, params: Array, name: str) -> None:
+        write_arrays(self.path / name, {"weights": params[len(self.header.parameters) :].astype(np.float32)})
+
+    def save_checkpoint(self, arrays: dict[str, Any]) -> None:
+        write_arrays(self.path / CHECKPOINT, arrays)
+
+    def checkpoint(self) -> dict[str, Any]:
+        """Empty if there is none."""
+        try:
+            return (
+                read_arrays(path, _MAX_CHECKPOINT_BYTES) if (path := self.path / CHECKPOINT).exists() else {}
+            )
+        except InputError:
+            raise self.bad_checkpoint() from None
+
+    def bad_checkpoint(self) -> InputError:
+        return InputError(
+            f"{self.path / CHECKPOINT} is damaged, or another run's; restore it, or delete it to learn again "
+            "from the start"
+        )
+
+    def drop_checkpoint(self) -> None:
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
 
     def save_config(self) -> None:
         if not (self.path / "config.yaml").exists():
@@ -150,16 +190,17 @@ class RunWriter(RunFolder):
 
     def save_policy(self, params: Array) -> None:
         header = self.header
+        if header.weights:
+            self.save_weights(params, WEIGHTS)
         policy = {
             "format": POLICY_FORMAT,
             "robot": header.config["robot"],
             "joints": header.model.names,
             "policy": header.config["policy"],
             "files": header.policy_files,
-            "params": {
-                item.name: value for item, value in zip(header.parameters, params.tolist(), strict=True)
-            },
+            "params": header.space.named(params),
             "units": {item.name: item.unit for item in header.parameters},
+            **({"weights": WEIGHTS} if header.weights else {}),
         }
         write_whole(self.path / "policy.json", json.dumps(policy, indent=2).encode() + b"\n")
 
@@ -192,7 +233,11 @@ def reopen_run(path: Path) -> Iterator[RunWriter]:
     RunFolder(path)
     with closing(Journal(path / JOURNAL)) as journal:
         # Half-written files of a writer that was killed.
-        for draft in [*path.glob(".policy.json.*.part"), *path.glob("trajectories/.*.part")]:
+        for draft in [
+            *path.glob(".policy.json.*.part"),
+            *path.glob(".*.npz.*.part"),
+            *path.glob("trajectories/.*.part"),
+        ]:
             draft.unlink()
         yield RunWriter(path, journal)
 

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from robotrl.episode import Ending, Episode, Proposal, Scenario, Trace
-from robotrl.policies.parameters import Parameter
+from robotrl.policies.parameters import Parameter, Parameters
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.steering import CommandEnvelope
-from robotrl.types import Json, Vec3
+from robotrl.types import Array, Json, Vec3
 
 FORMAT = 2
 Phase = Literal["search", "verdict", "eval"]
@@ -77,6 +77,19 @@ class Header(Stored):
     notes: tuple[str, ...]
     versions: dict[str, str]
     origin: Origin | None = None
+    weights: Annotated[int, Field(ge=0, le=10**8)] = 0  # of networks. They are kept beside the journal
+
+    @property
+    def searched(self) -> bool:
+        return bool(self.parameters or self.weights)
+
+    @property
+    def space(self) -> Parameters:
+        return Parameters(self.parameters, self.weights)
+
+    def named(self, params: Array) -> tuple[float, ...]:
+        """The part of a vector that the journal holds."""
+        return tuple(params[: len(self.parameters)].tolist())
 
     @model_validator(mode="before")
     @classmethod
@@ -108,11 +121,13 @@ class Proposed(Stored):
     scenario: Scenario | None = None
 
     @classmethod
-    def of(cls, proposal: Proposal) -> "Proposed":
-        return cls(**vars(proposal) | {"params": proposal.params.tolist()})
+    def of(cls, proposal: Proposal, header: Header) -> "Proposed":
+        return cls.model_validate(vars(proposal) | {"params": header.named(proposal.params)})
 
-    def proposal(self) -> Proposal:
-        return Proposal(np.array(self.params), self.noise_std, self.smooth_s, self.explore, self.scenario)
+    def proposal(self, again: Proposal) -> Proposal:
+        """Any weights come from the proposal as it has been made `again`."""
+        params = np.append(self.params, again.params[len(self.params) :])
+        return Proposal(params, self.noise_std, self.smooth_s, self.explore, self.scenario)
 
 
 class Asked(Stored):
@@ -168,6 +183,22 @@ class Estimate(Stored):
     round: int
     trials: int
     params: Annotated[tuple[float, ...], _LONG]
+
+
+class Round(Stored):
+    """Many steps of an online learner, whose trials have no records of their own."""
+
+    type: Literal["round"] = "round"
+    round: int
+    steps: int  # since the run began
+    trials: int  # that ended in this round
+    safety_stops: int
+    score: float | None  # their mean, exploration and all
+    checked: float | None  # the mean of a few trials of what the learner now recommends
+    kept: bool  # whether that became the run's policy
+    figures: dict[str, float]
+    seconds: float  # of experience
+    cpu_s: float
 
 
 class Checkpoint(Stored):
@@ -230,5 +261,5 @@ class Evaluation(Stored):
     result: Measurement
 
 
-Record = Header | Asked | Tried | Estimate | Checkpoint | Verdict | Evaluation
+Record = Header | Asked | Tried | Estimate | Round | Checkpoint | Verdict | Evaluation
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

@@ -11,7 +11,17 @@ from robotrl.episode import Ending
 from robotrl.safety.heat import endurance_s
 from robotrl.safety.limits import LimitsSection
 from robotrl.store.folder import RunFolder
-from robotrl.store.records import Asked, Driving, Estimate, Evaluation, Header, Measurement, Tried, Verdict
+from robotrl.store.records import (
+    Asked,
+    Driving,
+    Estimate,
+    Evaluation,
+    Header,
+    Measurement,
+    Round,
+    Tried,
+    Verdict,
+)
 from robotrl.types import Array, Json
 
 
@@ -28,6 +38,7 @@ class Summary:
     values: Array  # what the verdict recommends; before that the newest estimate, or the start
     rounds: int = 0
     trials: int = 0
+    steps: int = 0  # of an online learner
     safety_stops: int = 0
     experience_s: float = 0.0  # the time that the search's trials ran for
     searched: bool = False
@@ -40,9 +51,9 @@ class Summary:
 
     @property
     def params(self) -> dict[str, float]:
-        return {
-            item.name: value for item, value in zip(self.header.parameters, self.values.tolist(), strict=True)
-        }
+        return dict(
+            zip((item.name for item in self.header.parameters), self.header.named(self.values), strict=True)
+        )
 
     @property
     def unit(self) -> str:
@@ -75,6 +86,7 @@ class Summary:
             "report": str(self.report),
             "ran_on": self.header.ran_on,
             "trials": self.trials,
+            **({"steps": self.steps} if self.steps else {}),
             "safety_stops": self.safety_stops,
             "experience_s": round(self.experience_s, 3),
             "params": self.params,
@@ -107,7 +119,7 @@ class Summary:
         known, lines = self._lasting(self.verdict) if self.verdict else {}, []
         if driving := self.verdict and self.verdict.driving:
             forward, backward, sideways, turn = driving.envelope
-            claim = "It can be driven at" if self.header.parameters else "It is asked for up to"
+            claim = "It can be driven at" if self.header.searched else "It is asked for up to"
             lines.append(
                 f"{claim} {forward:.2f} m/s forward, {backward:.2f} back, "
                 f"{sideways:.2f} sideways and {turn:.2f} rad/s."
@@ -171,9 +183,14 @@ class Summary:
 
 
 def summarise(run: RunFolder) -> Summary:
-    start = np.array([item.start for item in run.header.parameters])
+    start = run.header.space.start
     summary = Summary(run.path, run.header, start)
     evaluated: list[tuple[Array, int, Evaluation]] = []
+
+    def supersede() -> None:
+        summary.outdated += [(trials, evaluation) for _, trials, evaluation in evaluated]
+        evaluated.clear()
+
     for record in run.records():
         if isinstance(record, Tried) and record.phase == "search":
             summary.trials += 1
@@ -182,12 +199,21 @@ def summarise(run: RunFolder) -> Summary:
         elif isinstance(record, Estimate):
             summary.values, summary.rounds = np.array(record.params), record.round + 1
             summary.searched = record.trials >= run.header.config["search"]["trials"]
+            if run.header.weights:
+                supersede()
+        elif isinstance(record, Round):
+            summary.rounds, summary.steps = record.round + 1, record.steps
+            summary.trials += record.trials
+            summary.experience_s += record.seconds
+            summary.safety_stops += record.safety_stops
+            summary.searched = record.steps >= run.header.config["search"].get("steps", 0)
+            if record.kept:
+                supersede()
         elif isinstance(record, Verdict):
             summary.verdict = record
             if record.rejected:  # what was measured on the way is not the result measured again
-                summary.outdated += [(trials, evaluation) for _, trials, evaluation in evaluated]
-                evaluated.clear()
-            if record.params:
+                supersede()
+            if record.params is not None:
                 summary.values = start if record.rejected else np.array(record.params)
         elif isinstance(record, Asked) and record.phase == "search":
             summary.staged |= any(proposed.scenario for proposed in record.proposals)
@@ -196,10 +222,12 @@ def summarise(run: RunFolder) -> Summary:
         elif isinstance(record, Evaluation):
             evaluated.append((summary.values, summary.trials, _with_unit(record, run.header)))
     for values, trials, evaluation in evaluated:
-        if np.array_equal(values, summary.values):
+        if run.header.named(values) == run.header.named(summary.values):
             summary.evaluations.append(evaluation)
         else:
             summary.outdated.append((trials, evaluation))
+    if summary.rounds and not (summary.verdict and summary.verdict.rejected):
+        summary.values = run.with_weights(summary.values)
     return summary
 
 

@@ -3,9 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from robotrl.episode import Trace
@@ -31,6 +32,29 @@ class Step(NamedTuple):
     capped: bool = False  # by the game itself
 
 
+class Batch(Protocol):
+    """Copies of an external environment. Observations are flat, of any type, and never written to again."""
+
+    def reset(self, rows: list[int]) -> NDArray[Any]:
+        """These rows' first observations."""
+
+    def step(self, commands: Array) -> tuple[NDArray[Any], Array, NDArray[np.bool_], NDArray[np.bool_]]:
+        """The fields of a Step, with a row for each."""
+
+
+class Copies(Batch):
+    def __init__(self, envs: Sequence["ExternalEnv"], rng: Rng) -> None:
+        self._envs, self._rng = envs, rng
+
+    def reset(self, rows: list[int]) -> NDArray[Any]:
+        return np.array([self._envs[row].reset(self._rng) for row in rows])
+
+    def step(self, commands: Array) -> tuple[NDArray[Any], Array, NDArray[np.bool_], NDArray[np.bool_]]:
+        steps = [env.step(command) for env, command in zip(self._envs, commands, strict=True)]
+        observations, rewards, terminal, capped = map(np.array, zip(*steps, strict=True))
+        return observations, rewards, terminal, capped
+
+
 class ExternalEnv(Task):
     Options: ClassVar[type[RewardOptions]] = ExternalOptions
     unit = "points"
@@ -43,20 +67,27 @@ class ExternalEnv(Task):
         signals: Sequence[Signal],
         kind: Command,
         commands: Mapping[str, tuple[float, float]],
+        image: tuple[int, int, int] | None = None,
+        pixel_scale: float = 1.0,
     ) -> None:
-        """A subclass is made from its options alone."""
+        """A subclass is made from its options alone. An `image` is observed flat, and needs no signals."""
         self.options, self.steps = options, options.steps
-        self.view = ObservationSpec(tuple(signals), lambda _, now: now, frozenset({"observation"}))
-        model = RobotModel(name, Body(()), (), (), 0.0, kind)
-        self.spec = RobotSpec(
-            model, 1.0, Layout({"observation": len(signals)}), commands=commands, view=self.view
+        self.view = ObservationSpec(
+            tuple(signals), lambda _, now: now, frozenset({"observation"}), image, pixel_scale
         )
+        model = RobotModel(name, Body(()), (), (), 0.0, kind)
+        layout = Layout({"observation": math.prod(image) if image else len(signals)})
+        self.spec = RobotSpec(model, 1.0, layout, commands=commands, view=self.view)
 
     @abstractmethod
     def reset(self, rng: Rng) -> Array: ...
 
     @abstractmethod
     def step(self, command: Array) -> Step: ...
+
+    def batch(self, size: int, rng: Rng) -> Batch:
+        """New copies, for an online learner. One that can step many at once gives its own."""
+        return Copies([type(self)(self.options) for _ in range(size)], rng)  # type: ignore[call-arg]
 
     def rewards(self, trace: Trace) -> Array:
         return trace.rewards

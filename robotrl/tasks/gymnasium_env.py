@@ -2,21 +2,25 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, JsonValue
 
 from robotrl.errors import InputError
 from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.tasks.base import RewardOptions
-from robotrl.tasks.external import ExternalEnv, Step, Steps
+from robotrl.tasks.external import Batch, ExternalEnv, Step, Steps
 from robotrl.types import Array, Rng
 
 MAX_SIGNALS = 500
+MAX_PIXELS = 200_000
+_MINATAR = "MinAtar/"
 _USUAL_STEPS = 200
 _UNBOUNDED = 1e30  # some environments write infinity as the largest float
 
@@ -38,9 +42,7 @@ class GymnasiumEnv(ExternalEnv):
                 "Gymnasium is not installed: install robotrl with its `gymnasium` extra", "task.name"
             ) from None
         with _blamed("task.arguments" if options.arguments else "task.id"):
-            self._env = env = gymnasium.make(
-                options.id, max_episode_steps=options.steps, **_typed(options.arguments)
-            )
+            self._env = env = _made(gymnasium, options)
         seen, self._actions = env.observation_space, env.action_space
         steps = options.steps or (env.spec and env.spec.max_episode_steps) or _USUAL_STEPS
         options = options.model_copy(update={"steps": steps})
@@ -49,52 +51,117 @@ class GymnasiumEnv(ExternalEnv):
                 raise InputError(
                     f"it has a {type(space).__name__} space; only Box and Discrete will do", "task.id"
                 )
-        self._first = float(getattr(seen, "start", 0))
-        signals, actions = _signals(seen), _signals(self._actions)
+        self._first = int(getattr(seen, "start", 0))
+        image, pixel_scale = _image(seen)
+        signals = [] if image and math.prod(image) > MAX_SIGNALS else _signals(seen)
+        actions = _signals(self._actions)
         if actions[0].levels:
-            super().__init__(
-                options,
-                options.id,
-                signals,
-                Command.CHOICE,
-                {f"action_{n}": (-1.0, 1.0) for n in range(actions[0].levels)},
-            )
+            kind, ranges = Command.CHOICE, [(-1.0, 1.0)] * actions[0].levels
         elif all(action.high - action.low < math.inf for action in actions):
-            super().__init__(
-                options,
-                options.id,
-                signals,
-                Command.ACTION,
-                {f"action_{n}": (a.low, a.high) for n, a in enumerate(actions)},
-            )
+            kind, ranges = Command.ACTION, [(action.low, action.high) for action in actions]
         else:
             raise InputError("its actions have no bounds; wrap it so that they have", "task.id")
+        commands = {f"action_{n}": ends for n, ends in enumerate(ranges)}
+        super().__init__(options, options.id, signals, kind, commands, image, pixel_scale)
 
     def reset(self, rng: Rng) -> Array:
+        if self.options.id.startswith(_MINATAR):  # whose sticky action would outlast the reset
+            self._env.unwrapped.game.last_action = 0
+        return np.asarray(self.begun(int(rng.integers(2**31))), float)
+
+    def begun(self, seed: int | None) -> NDArray[Any]:
         with _blamed("task.id"):
-            return self._flat(self._env.reset(seed=int(rng.integers(2**31)))[0])
+            return self._flat(self._env.reset(seed=seed)[0])
+
+    def batch(self, size: int, rng: Rng) -> Batch:
+        return _Copies([GymnasiumEnv(self.options) for _ in range(size)], rng)
 
     def step(self, command: Array) -> Step:
-        space: Any = self._actions
-        action = (
-            int(space.start + command.argmax())
-            if self.spec.model.command.discrete
-            else command.reshape(space.shape).astype(space.dtype)
-        )
-        with _blamed("task.id"):
-            observation, reward, terminal, capped, _ = self._env.step(action)
-        return Step(self._flat(observation), float(reward), bool(terminal), bool(capped))
+        values, rewards, terminal, capped = self.stepped([self], command[None])
+        return Step(values[0].astype(float), rewards.item(), terminal.item(), capped.item())
 
-    def _flat(self, observation: Any) -> Array:
-        return np.asarray(np.ravel(observation) - self._first, float)
+    def stepped(self, copies: Sequence["GymnasiumEnv"], commands: Array) -> Any:
+        """The fields of a Step, with a row for each copy. Observations keep the environment's own type."""
+        space: Any = self._actions
+        actions = (
+            (space.start + commands.argmax(axis=1)).tolist()
+            if self.spec.model.command.discrete
+            else commands.reshape(-1, *space.shape).astype(space.dtype)
+        )
+        try:
+            steps = [copy._env.step(action) for copy, action in zip(copies, actions, strict=True)]
+        except Exception as error:
+            raise _blame(error, "task.id") from error
+        seen, rewards, terminal, capped, _ = zip(*steps, strict=True)
+        values = np.array(seen).reshape(len(seen), -1)
+        values = values - self._first if self._first else values
+        return values, np.array(rewards, float).ravel(), np.array(terminal, bool), np.array(capped, bool)
+
+    def _flat(self, observation: Any) -> NDArray[Any]:
+        return np.ravel(observation) - self._first if self._first else np.array(observation).ravel()
+
+
+class _Copies(Batch):
+    """Each is seeded once, since an Atari game loads anew for every seed."""
+
+    def __init__(self, copies: Sequence[GymnasiumEnv], rng: Rng) -> None:
+        self._copies, self._seeds = copies, dict(enumerate(rng.integers(2**31, size=len(copies)).tolist()))
+
+    def reset(self, rows: list[int]) -> NDArray[Any]:
+        return np.array([self._copies[row].begun(self._seeds.pop(row, None)) for row in rows])
+
+    def step(self, commands: Array) -> Any:
+        return self._copies[0].stepped(self._copies, commands)
+
+
+def _made(gymnasium: Any, options: GymOptions) -> Any:
+    """The games' libraries load only when they are named."""
+    arguments, wrappers = _typed(options.arguments), gymnasium.wrappers
+    if options.id.startswith(_MINATAR) and f"{_MINATAR}Breakout-v1" not in gymnasium.registry:
+        _library("minatar.gym", "minatar").register_envs()
+    if not options.id.startswith("ALE/") or arguments.get("obs_type") == "ram":
+        return gymnasium.make(options.id, max_episode_steps=options.steps, **arguments)
+    library = _library("ale_py", "atari")
+    library.ALEInterface.setLoggerMode(library.LoggerMode.Error)
+    # As Mnih et al. did: four frames to a step, 84×84 greys, and the last four such images as channels.
+    frames = gymnasium.make(options.id, **{"frameskip": 1, "obs_type": "grayscale"} | arguments)
+    return wrappers.TransformObservation(
+        wrappers.FrameStackObservation(wrappers.AtariPreprocessing(frames), 4),
+        lambda stack: np.stack(list(stack), axis=-1),
+        gymnasium.spaces.Box(0, 255, (84, 84, 4), np.uint8),
+    )
+
+
+def _library(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"this game is not installed: install robotrl with its `{extra}` extra", "task.id"
+        ) from None
+
+
+def _image(space: Any) -> tuple[Any, float]:
+    """Its rows, columns and channels, if it is one, and what brings a pixel between 0 and 1."""
+    if len(space.shape) != 3:
+        return None, 1.0
+    if math.prod(space.shape) > MAX_PIXELS:
+        raise InputError(f"its images hold over {MAX_PIXELS:,} values; wrap it to shrink them", "task.id")
+    return tuple(space.shape), 1 / 255 if space.dtype == np.uint8 and space.high.max() > 1 else 1.0
 
 
 @contextmanager
 def _blamed(key: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:
-        raise InputError(f"the environment raised {type(error).__name__}: {error}", key) from error
+        raise _blame(error, key) from error
+
+
+def _blame(error: Exception, key: str) -> InputError:
+    return InputError(f"the environment raised {type(error).__name__}: {error}", key)
 
 
 def _typed(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Learners of networks. A searcher imports JAX only once it learns, so that its runs open without it."""

@@ -1,0 +1,1 @@
+"""Networks as policies. They run in NumPy, so using one needs no neural library."""
