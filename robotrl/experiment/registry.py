@@ -27,6 +27,7 @@ SEARCHERS = {
     "sarsa": "robotrl.learn.values.sarsa:Sarsa",
     "lspi": "robotrl.learn.values.least_squares:Lspi",
     "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
+    "approximate-q": "robotrl.learn.games.approximate_q:ApproximateQ",
     "none": "robotrl.learn.unsearched:Unsearched",
 }
 POLICIES = {
@@ -38,6 +39,7 @@ POLICIES = {
     "squashed-linear": "robotrl.policies.feedback:SquashedLinear",
     "rbf": "robotrl.policies.feedback:Rbf",
     "values": "robotrl.policies.values.policy:Values",
+    "action-features": "robotrl.policies.action_features:ActionFeatures",
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
     "onnx": "robotrl.policies.onnx_policy:Onnx",
@@ -52,6 +54,7 @@ TASKS = {
     "turn": "robotrl.tasks.turn:Turn",
     "navigate": "robotrl.tasks.navigate:Navigate",
     "grid": "robotrl.tasks.grid:Grid",
+    "pacman": "robotrl.tasks.pacman:PacmanTask",
     "gymnasium": "robotrl.tasks.gymnasium_env:GymnasiumEnv",
 }
 SENSORS = {

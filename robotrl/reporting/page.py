@@ -9,7 +9,15 @@ import yaml
 
 from robotrl.episode import Trace
 from robotrl.errors import InputError
-from robotrl.reporting import ball_plots, drive_plots, envelope_plots, model_plots, plots, value_plots
+from robotrl.reporting import (
+    ball_plots,
+    drive_plots,
+    envelope_plots,
+    game_plots,
+    model_plots,
+    plots,
+    value_plots,
+)
 from robotrl.reporting.animation import animate
 from robotrl.reporting.history import History, gather
 from robotrl.store.folder import RunFolder
@@ -35,7 +43,7 @@ def render(runs: Sequence[RunFolder]) -> str:
         )
     with matplotlib.rc_context(plots.STYLE):
         return template("report.html").render(
-            runs=[_pictures(history) for history in histories],
+            runs=[_pictures(run, history) for run, history in zip(runs, histories, strict=True)],
             comparison=embed(SVG, plots.compared_curves(histories)) if len(runs) > 1 else None,
             differing=_differing([run.header for run in runs]),
         )
@@ -51,7 +59,7 @@ def _differing(headers: Sequence[Header]) -> list[str]:
     return [name for name, first in aspects[0].items() if any(other[name] != first for other in aspects)]
 
 
-def _pictures(history: History) -> Json:
+def _pictures(run: RunFolder, history: History) -> Json:
     header, traces = history.summary.header, history.traces
     model = header.model
     foretold = model_plots.forecasts(history) if history.plans else None
@@ -67,6 +75,10 @@ def _pictures(history: History) -> Json:
         "forecasts": foretold and embed(SVG, foretold),
         "costs": embed(SVG, model_plots.cost_by_experience(history)) if history.plans else None,
         "picture": embed(SVG, value_plots.values_and_policy(history.picture)) if history.picture else None,
+        "sections": [
+            (title, embed(SVG, picture), caption)
+            for title, picture, caption in game_plots.sections(run, history)
+        ],
         "history": history,
         "summary": history.summary,
         "config": yaml.safe_dump(header.config, sort_keys=False, allow_unicode=True),
