@@ -103,5 +103,5 @@ def export(
     seconds: float | None = None,
     config: str | Path | None = None,
 ) -> Json:
-    """Write a drivable gait as drive.csv, .h and .c, or an open-loop policy as gait.csv and gait.h."""
+    """Write a drivable gait as drive.csv, .h and .c, an open-loop policy as gait.csv and .h, a network as ONNX."""
     return export_run(folder, out, seconds, ExecutionTarget(_TERMINAL, config=config, exports=True))

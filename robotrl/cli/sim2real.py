@@ -133,10 +133,10 @@ def export(
     config: Annotated[Path | None, Option(help="Take the calibration and limits from this config.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a drivable gait or an open-loop policy as a table, and as C for a robot with no computer."""
+    """Write a gait or an open-loop policy as a table and as C, for a robot with no computer; a network as ONNX."""
     with command(as_json) as output:
         done = robotrl.export(folder, out, seconds=seconds, config=config)
-        lines = [f"Wrote {done['csv']}"]
+        lines = [f"Wrote {path}" for path in done.get("onnx") or [done["csv"]]]
         if done["source"]:
             lines += [f"Wrote {done['header']} and {done['source']}. Compile them with your program"]
         if done["flash"]:

@@ -42,6 +42,7 @@ POLICIES = {
     "action-features": "robotrl.policies.action_features:ActionFeatures",
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
+    "network": "robotrl.policies.neural.reactive:Reactive",
     "onnx": "robotrl.policies.onnx_policy:Onnx",
 }
 TASKS = {

@@ -27,7 +27,7 @@ def carry_over(
     before = summarise(old)
     if old.header.on_port:
         raise InputError(f"{folder} ran on {old.header.ran_on}; `transfer` starts from a simulated run")
-    if not old.header.parameters:
+    if old.header.weights or not old.header.parameters:
         raise InputError(f"{folder} has no parameters to adapt; try it with `eval --port` or `drive --port`")
     if not before.verdict:
         raise InputError(f"{folder} is unfinished; finish it with `robotrl resume` first")

@@ -82,7 +82,7 @@ def _pictures(run: RunFolder, history: History) -> Json:
         "history": history,
         "summary": history.summary,
         "config": yaml.safe_dump(header.config, sort_keys=False, allow_unicode=True),
-        "curve": embed(SVG, plots.learning_curve(history)) if header.parameters else None,
+        "curve": embed(SVG, plots.learning_curve(history)) if header.searched else None,
         "animations": {label: embed("image/gif", animate(model, trace)) for label, trace in shown.items()},
         "driven": driven,
         "footfalls": embed(SVG, plots.footfalls(model, traces)) if walked else None,
