@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robotrl.errors import InputError, MeasurementFailed, RobotFault
 from robotrl.operator import Operator
@@ -18,13 +19,15 @@ from robotrl.robot.sections import HardwareSection
 from robotrl.robot.sensor import Sensor, Site
 from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import JOINT_CHANNELS, State
-from robotrl.types import Array, Rng
+from robotrl.types import Array, Pixels, Rng
 from robotrl_drivers.buses.base import BUSY_SHARE, Servos, require_rate
 from robotrl_drivers.calibration import Scale
 from robotrl_drivers.commissioning.discovery import suspects
 from robotrl_drivers.connection import Connection
 from robotrl_drivers.guardian.gate import LEASE_S
 from robotrl_drivers.wiring import Line
+
+_STALE_IMAGE_S = 1.0  # a webcam in dim light slows to a few frames a second
 
 
 class SerialBackend:
@@ -45,6 +48,8 @@ class SerialBackend:
         self._live = False  # whether torque may be on
         self._unreleased: RobotFault | None = None
         self._parts: list[tuple[Servos, list[int]]] = []
+        self._image: Pixels | None = None
+        self._image_s = -math.inf  # when it came, or the robot was armed
         self._cycle_s, self._share = 0.0, BUSY_SHARE / len(lines)
         with ExitStack() as stack:
             for line in lines:
@@ -99,7 +104,7 @@ class SerialBackend:
                 if earlier.armed:
                     earlier.gate.send(b"")
             servos.arm(Caps(caps.speed_rad_s[joints], caps.drive))
-        self._due_s = self._clock.now()
+        self._due_s = self._image_s = self._clock.now()
         return self._read()
 
     def step(self, command: Array) -> State:
@@ -115,6 +120,8 @@ class SerialBackend:
         state = self._read()
         if self._clock.now() > lease_ends_s:
             self._check_gates()  # the cause, before the stale readings that follow from it
+        if "image_age" in state.layout and state.time_s - self._image_s > _STALE_IMAGE_S:
+            raise RobotFault(f"stale: no image from the camera for {_STALE_IMAGE_S:g} s. Check its cable")
         return state
 
     def release(self) -> None:
@@ -183,6 +190,9 @@ class SerialBackend:
             return State(now_s, values, layout)
         for sensor in self._sensors:
             for channel, reading in sensor.read().items():
+                if channel == "image" and "image_age" in sensor.channels:
+                    self._image, self._image_s = self._checked(reading, sensor), now_s
+                    continue
                 if channel not in sensor.channels or np.size(reading) not in (1, sensor.channels[channel]):
                     raise InputError(
                         f"{type(sensor).__name__} gave a `{channel}` that its `channels` does not describe",
@@ -190,4 +200,13 @@ class SerialBackend:
                     )
                 values[layout.slices[channel]] = reading
         values[np.isinf(values)] = math.nan
-        return State(now_s, values, layout)
+        return State(now_s, values, layout, self._image)
+
+    def _checked(self, reading: ArrayLike, sensor: Sensor) -> Pixels:
+        image, camera = np.asarray(reading), self.spec.model.camera
+        if not camera or image.dtype != np.uint8 or image.shape != (camera.pixels, camera.pixels, 3):
+            raise InputError(
+                f"{type(sensor).__name__} must give an `image` of uint8 RGB, robot.camera.pixels along each side",
+                "hardware.sensors",
+            )
+        return image

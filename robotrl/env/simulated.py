@@ -71,4 +71,4 @@ class SimulatedRobots(Robots):
         if self._turns > 1:
             waits = (self._places >= 0) & (self._steps > 0) & (self._places != self._steps % self._turns)
             shown = np.where(waits, self.state.values, shown)
-        self.state = States(reading.times_s, shown, reading.layout)
+        self.state = States(reading.times_s, shown, reading.layout, reading.images)

@@ -26,6 +26,8 @@ def difference(learnt: RobotModel, present: RobotModel) -> str | None:
     moves_otherwise = _of_kinematics(learnt, present) or _of_linkages(learnt, present)
     if moves_otherwise and abs(learnt.reach_m / present.reach_m - 1) > _SLACK:
         return f"on another robot, with limbs of {learnt.reach_m:.3g} m and not {present.reach_m:.3g} m"
+    if learnt.camera and learnt.camera != present.camera:
+        return "with another robot.camera"
     return _of_servos(learnt, present) or moves_otherwise
 
 

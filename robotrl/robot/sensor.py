@@ -47,7 +47,10 @@ class Sensor:
         """A trial is about to begin, and torque is off. A rig that puts the robot back does it here."""
 
     def read(self) -> Mapping[str, ArrayLike]:
-        """Channels that have a new value since the last call. It runs every period, and must not wait."""
+        """Channels that have a new value since the last call. It runs every period, and must not wait.
+
+        One whose `channels` has `image_age` also gives `image`, of the size that `model.camera` says.
+        """
         return {}
 
     def measure(self) -> Mapping[str, float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from robotrl.robot.ball_and_cup import BallAndCup
 from robotrl.robot.body import Body
+from robotrl.robot.camera import Camera
 from robotrl.robot.command import Command
 from robotrl.robot.linkage import Linkage
 from robotrl.robot.objects import SceneObject
@@ -50,6 +51,7 @@ class RobotModel:
     toy: BallAndCup | None = None
     passive: tuple[str, ...] = ()  # hinges with an encoder but no servo
     objects: tuple[SceneObject, ...] = ()  # what its task has put round it
+    camera: Camera | None = None
 
     @property
     def names(self) -> list[str]:

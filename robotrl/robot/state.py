@@ -20,16 +20,18 @@ period is NaN: a backend never repeats an old one.
 | contact | feet | 1 on the ground, 0 off it |
 | overlap | 3 | in simulation, how deep two links pass into each other, m, and their numbers |
 | command | 3 | the forward, leftward and turning speeds that a steered task asks for, m/s and rad/s |
-| location_age, heading_age, ball_age | 1 | s by which a camera's reading is older than its State |
+| location_age, heading_age, ball_age, image_age | 1 | s by which a camera's reading is older than its State |
+
+A camera's image travels beside the vector. It is the newest that has arrived, so it may repeat.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from robotrl.types import Array
+from robotrl.types import Array, Pixels
 
 JOINT_CHANNELS = ("position", "velocity", "load", "current", "voltage", "temperature")
 BODY_CHANNELS = {"tilt": 2, "location": 2, "heading": 1, "height": 1, "gyro": 3, "gravity": 3}
@@ -60,6 +62,7 @@ class State:
     time_s: float
     values: Array
     layout: Layout
+    image: Pixels | None = None
 
     def __getitem__(self, channel: str) -> Array:
         return self.values[self.layout.slices[channel]]
@@ -72,16 +75,19 @@ class States:
     times_s: Array
     values: Array
     layout: Layout
+    images: Sequence[Pixels | None] = ()  # none without a camera
 
     @classmethod
     def of(cls, state: State) -> "States":
-        return cls(np.array([state.time_s]), state.values[None], state.layout)
+        images = () if state.image is None else (state.image,)
+        return cls(np.array([state.time_s]), state.values[None], state.layout, images)
 
     def __getitem__(self, channel: str) -> Array:
         return self.values[:, self.layout.slices[channel]]
 
     def row(self, index: int) -> State:
-        return State(self.times_s.item(index), self.values[index], self.layout)
+        image = self.images[index] if self.images else None
+        return State(self.times_s.item(index), self.values[index], self.layout, image)
 
 
 class Transition(NamedTuple):

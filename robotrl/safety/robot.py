@@ -12,6 +12,7 @@ A SafetyStop is latched until the block ends. A RobotFault is latched for good.
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -62,6 +63,7 @@ class SafeRobot:
         self.catches_signals = True
         self._rest = self.spec.model.rest
         self._last = self._rest[None]  # the last command; servos that report nothing are where it left them
+        self._via: Array | None = None
         self._fell = False
         self._interrupts = Interrupts()
         self._fault: RobotFault | None = None
@@ -79,12 +81,13 @@ class SafeRobot:
     @property
     def state(self) -> State:
         """The newest value of every reading, for policies, which must not see a gap."""
-        return State(self.reading.time_s, self._watch.held[0], self.spec.layout)
+        return State(self.reading.time_s, self._watch.held[0], self.spec.layout, self.reading.image)
 
     def as_batch(self) -> tuple[States, States, Array]:
         """The reading, the state and the applied command, each as a batch of one."""
         readings = self._readings
-        return readings, States(readings.times_s, self._watch.held, readings.layout), self._last
+        held = States(readings.times_s, self._watch.held, readings.layout, readings.images)
+        return readings, held, self._last
 
     @property
     def applied(self) -> Array:
@@ -123,7 +126,7 @@ class SafeRobot:
         with self._interrupts.caught() if self.catches_signals else nullcontext(), self._latching():
             try:
                 self._arm(steady)
-                self._rest = self.spec.model.rest if park_at is None else park_at
+                self._rest, self._via = self.spec.model.rest if park_at is None else park_at, None
                 try:
                     yield
                 except RobotFault:
@@ -148,6 +151,10 @@ class SafeRobot:
                 state = self.step(command)
         self._steps, self._began_s = 0, state.time_s
         return state
+
+    def park_by_way_of(self, pose: Array) -> None:
+        """This time, park through a pose that is clear of what the robot works on."""
+        self._via = pose
 
     def hold(self) -> State:
         """Keep the last command for one more period, and start the trial's clock after it."""
@@ -207,9 +214,7 @@ class SafeRobot:
 
     def _arm(self, steady: State) -> None:
         armed = self._backend.arm(Caps(self.limits.speed_rad_s, self.limits.settings.max_drive))
-        first = State(
-            armed.time_s, np.where(np.isfinite(armed.values), armed.values, steady.values), armed.layout
-        )
+        first = replace(armed, values=np.where(np.isfinite(armed.values), armed.values, steady.values))
         # Travel is measured from here, and the supply sets the load of a stall, so no one sample gives either.
         for channel in first.layout.sizes.keys() & {"location", "voltage"}:
             first[channel][:] = steady[channel]
@@ -256,6 +261,12 @@ class SafeRobot:
         if self.spec.model.command.sets_torque:
             yield from self._steered_to_rest(jammed)
             return
+        if self._via is not None:
+            # A joint that pushed on the work stops pushing, and backs away with the rest. Held, it would wedge them.
+            if jammed:
+                yield self.state["position"]
+            yield from self._path(self._via, _MAX_PARK_S, 0.1)
+            jammed = []
         for command in self._path(self._rest, _MAX_PARK_S, 0.1):
             if jammed:
                 command[jammed] = self.state["position"][jammed]

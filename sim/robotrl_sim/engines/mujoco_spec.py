@@ -49,13 +49,13 @@ def skeleton(model: RobotModel) -> tuple[Any, list[Any]]:
         body.explicitinertial, body.mass, body.ipos = True, link.mass_kg, link.com - origins[index]
         body.fullinertia = np.array(link.inertia)[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
         for shape in link.shapes:
-            body.add_geom(
-                pos=shape.centre - origins[index],
-                quat=np.roll(Rotation.from_matrix(shape.turn).as_quat(), 1),
-                friction=(link.friction, 0, 0),
-                **_geometry(spec, shape),
-            )
+            add_shape(spec, body, shape, origins[index]).friction = (link.friction, 0, 0)
     return spec, bodies
+
+
+def add_shape(spec: Any, body: Any, shape: Shape, origin: Array | float = 0.0) -> Any:
+    turn = np.roll(Rotation.from_matrix(shape.turn).as_quat(), 1)
+    return body.add_geom(pos=np.subtract(shape.centre, origin), quat=turn, **_geometry(spec, shape))
 
 
 def compiled(model: RobotModel, scene: Scene, dt: float, usual_s: float) -> Any:
