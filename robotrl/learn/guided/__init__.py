@@ -1,0 +1,1 @@
+"""Guided policy search, in its mirror-descent form (Montgomery and Levine 2016)."""
