@@ -1,5 +1,6 @@
 """One description of a network gives the same outputs in NumPy, in Equinox's layers and in ONNX Runtime."""
 
+import jax
 import numpy as np
 import onnxruntime
 import pytest
@@ -28,9 +29,18 @@ def test_three_engines_agree(name):
     outputs, module = network.bound(weights)(*given.values()), Module.of(network, weights)
     assert outputs.std(axis=0).min() > 1e-3
     np.testing.assert_array_equal(module.flat(), weights)
-    np.testing.assert_allclose(module(*given.values()), outputs, atol=2e-5)
+    np.testing.assert_allclose(jax.jit(Module.__call__)(module, *given.values()), outputs, atol=2e-5)
     (exported,) = onnxruntime.InferenceSession(to_onnx(network, weights, {})).run(None, given)
     np.testing.assert_allclose(exported, outputs, atol=2e-5)
+
+
+@pytest.mark.parametrize(("size", "stride", "padding"), [(3, 1, 1), (8, 4, 0), (5, 2, 2), (2, 3, 0)])
+def test_the_matrix_product_is_equinoxs_convolution(size, stride, padding):
+    layer = Convolution(filters=3, size=size, stride=stride, padding=padding)
+    module = Module.drawn(Network((18, 13, 2), 1, (), (layer,), "tanh"), rng := np.random.default_rng(0))
+    image = rng.normal(size=(18, 13, 2)).astype(np.float32)
+    expected = np.tanh(module.layers[0](image.transpose(2, 0, 1))).transpose(1, 2, 0)
+    np.testing.assert_allclose(jax.jit(Module.feature_maps)(module, image)[0], expected, atol=1e-5)
 
 
 def test_a_spatial_softmax_finds_a_bright_pixel():

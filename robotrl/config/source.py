@@ -19,6 +19,7 @@ _PATHS = (
     ("robot", "urdf"),
     ("robot", "mjcf"),
     ("policy", "demonstration"),
+    ("policy", "gait"),
     ("policy", "skills"),
     ("policy", "explored_in"),
     ("hardware", "calibration"),

@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from robotrl.config.schema import Config, SearchSection, validate
 from robotrl.env.external import OneExternalEnv
 from robotrl.errors import InputError
@@ -19,7 +17,7 @@ from robotrl.learn.base import Checkpoints, Problem, Searcher
 from robotrl.learn.neural.base import NeuralLearner, OnlineLearner
 from robotrl.operator import Operator
 from robotrl.policies.base import Policy
-from robotrl.policies.neural.base import Actor, NetworkIO
+from robotrl.policies.neural.base import Actor
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import Rollout
 from robotrl.rollout.streams import ExternalStream, Stream
@@ -56,11 +54,6 @@ class Experiment(ABC):
     def stream(self, size: int) -> Stream:
         """So many simulated trials side by side, for an online learner. The caller closes it."""
         raise NotImplementedError
-
-    def _io(self, size: int) -> NetworkIO:
-        policy = self.policy
-        assert isinstance(policy, Actor)
-        return policy.io(np.tile(policy.parameters.start[: len(policy.parameters)], (size, 1)))
 
     def proving_ground(self) -> ProvingGround | None:
         return None
@@ -155,7 +148,8 @@ class ExternalExperiment(Experiment):
         return Rollout(lambda _: OneExternalEnv(self.task), self.task, self.policy)
 
     def stream(self, size: int) -> Stream:
-        return ExternalStream(self.task, self._io, size)
+        assert isinstance(self.policy, Actor)
+        return ExternalStream(self.task, self.policy.batch_io, size)
 
 
 def files_read(config: Path | None, calibration: str | None) -> Json:

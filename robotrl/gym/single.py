@@ -16,10 +16,11 @@ from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import RobotFault
 from robotrl.experiment.hardware import Port
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
-from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described, terminated
+from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described
 from robotrl.operator import Operator
 from robotrl.rollout.hardware_executor import Consent, HardwareExecutor
 from robotrl.rollout.loop import RobotRollout
+from robotrl.rollout.stepping import terminated
 from robotrl.store.summary import describe_files
 from robotrl.types import Json
 

@@ -14,7 +14,8 @@ from robotrl.config.source import Source
 from robotrl.errors import InputError
 from robotrl.experiment.base import searcher_class
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
-from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described, terminated
+from robotrl.gym.episodes import RENDER_MODES, Episodes, Vector, described
+from robotrl.rollout.stepping import terminated
 from robotrl.types import Array, Json, Rng
 
 MAX_ENVS = 4096

@@ -10,7 +10,7 @@ from robotrl.errors import InputError
 from robotrl.learn.audition import Audition, ProvingGround
 from robotrl.learn.base import Problem, Searcher
 from robotrl.learn.neural.base import OnlineLearner
-from robotrl.learn.neural.rounds import learn_online
+from robotrl.learn.neural.rounds import finished, learn_online
 from robotrl.learn.verdict import judge, measure, unchanged
 from robotrl.policies.parameters import Parameters
 from robotrl.rollout.executors import Executor
@@ -46,13 +46,13 @@ def complete(
         verdict = unchanged(measure(trials, 0, before.values, repeats, problem.least_reward))
         run.append(verdict.model_copy(update={"driving": driving(before.values)}))
         return summarise(run)
-    if before.searched:
-        result = before.values
-    elif isinstance(searcher, OnlineLearner) and searcher.online:
-        result = learn_online(run, searcher, streams, executor, progress)
-    else:
+    result = before.values
+    if isinstance(searcher, OnlineLearner) and searcher.online:
+        result = result if before.searched else learn_online(run, searcher, streams, executor, progress)
+        run.drop_checkpoint()
+        result = finished(run, searcher, executor, result)
+    elif not before.searched:
         result = run.with_weights(_search(run, searcher, executor, before.rounds, progress))
-    run.drop_checkpoint()
     passed = _auditioned(run, ground, problem, result) if ground else result
     result = result if passed is None else passed
     if picture := problem.policy.picture(result):

@@ -207,6 +207,7 @@ def summarise(run: RunFolder) -> Summary:
             summary.experience_s += record.seconds
             summary.safety_stops += record.safety_stops
             summary.searched = record.steps >= run.header.config["search"].get("steps", 0)
+            summary.staged = bool(run.header.model.joints)
             if record.kept:
                 supersede()
         elif isinstance(record, Verdict):

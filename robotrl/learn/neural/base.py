@@ -1,7 +1,7 @@
 """What the learners of networks share. An online one takes single steps of a batch, where others ask for trials."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar
 
@@ -13,13 +13,15 @@ from robotrl.errors import InputError
 from robotrl.learn.base import Searcher
 from robotrl.options import Options
 from robotrl.rollout.streams import Stream
-from robotrl.types import Rng
+from robotrl.types import Array, Rng
 
 Arrays = dict[str, NDArray[Any]]
 Share = Annotated[float, Field(ge=0, le=1)]
 Steps = Annotated[int, Field(ge=1, le=10**11)]
 Envs = Annotated[int, Field(ge=1, le=4096)]
 Checks = Annotated[int, Field(ge=0, le=10_000)]
+Count = Annotated[int, Field(ge=1, le=10**6)]
+MAX_BYTES = 4 * 10**9  # of experience in memory
 
 
 class NeuralLearner(Searcher):
@@ -64,6 +66,10 @@ class OnlineLearner(NeuralLearner):
 
     @abstractmethod
     def restore(self, state: Arrays) -> None: ...
+
+    def finished(self, params: Array, run: Callable[[list[Proposal]], Sequence[Episode]], rng: Rng) -> Array:
+        """A last change to the named parameters, from any trials that it cares to `run`. It may not have `learn`t."""
+        return params
 
     def ask(self, rng: Rng) -> list[Proposal]:
         raise InputError("this searcher learns from single steps, in simulation", "search.method")

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from numpy.typing import NDArray
 
 from robotrl.policies.neural.network import Floats, Network
@@ -62,9 +63,8 @@ class Module(eqx.Module):
         """(images, rows, columns, filters), after the last convolution."""
         network = self.network
         x = images.reshape(-1, *network.shape).astype(jnp.float32) * network.pixel_scale
-        for layer in self.layers[: len(network.convolutions)]:
-            x = jax.vmap(layer)(x.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
-            x = getattr(jax.nn, network.activation)(x)
+        for layer, shape in zip(self.layers, network.maps[1:], strict=False):
+            x = getattr(jax.nn, network.activation)(_convolved(layer, x, *shape[:2]))
         return x
 
     def features(self, images: Any) -> Any:
@@ -78,6 +78,30 @@ class Module(eqx.Module):
         centre, scale = np.array([self.network.centre, self.network.scale], np.float32)
         vector = vector.astype(jnp.float32)
         return (vector - centre) / scale if self.network.scale else vector
+
+
+def _convolved(layer: Any, x: Any, rows: int, columns: int) -> Any:
+    """What the layer gives, as one matrix product: XLA's own convolution trains five times slower on a CPU.
+
+    Each square of a stride's pixels is folded into channels, which leaves a smaller kernel with a stride of one.
+    """
+    (size, _), (stride, _), ((padding, _), _) = layer.kernel_size, layer.stride, layer.padding
+    span = -(-size // stride)
+
+    def folded(images: Any, before: int, height: int, width: int) -> Any:
+        count, *sides, channels = images.shape
+        edges = [
+            (before, n * stride - side - before, 0) for n, side in zip((height, width), sides, strict=True)
+        ]
+        squares = jax.lax.pad(images, np.float32(0), [(0, 0, 0), *edges, (0, 0, 0)])
+        squares = squares.reshape(count, height, stride, width, stride, channels)
+        return squares.swapaxes(2, 3).reshape(count, height, width, -1)
+
+    x = folded(x, padding, rows + span - 1, columns + span - 1)
+    kernel = folded(layer.weight.transpose(0, 2, 3, 1), 0, span, span).reshape(layer.out_channels, -1)
+    shifts = [x[:, down : down + rows, right : right + columns] for down, right in np.ndindex(span, span)]
+    patches = jnp.concatenate(shifts, axis=-1).reshape(-1, kernel.shape[1])
+    return (patches @ kernel.T + layer.bias.ravel()).reshape(len(x), rows, columns, -1)
 
 
 def _layers(network: Network) -> list[Any]:
@@ -100,3 +124,20 @@ def restored(like: Any, arrays: dict[str, NDArray[Any]]) -> Any:
     leaves, structure = jax.tree.flatten(like)
     own = [jax.device_put(arrays[f"leaf_{n}"].reshape(np.shape(leaf))) for n, leaf in enumerate(leaves)]
     return jax.tree.unflatten(structure, own)
+
+
+def optimiser(max_gradient: float, epsilon: float = 1e-8) -> optax.GradientTransformation:
+    """Adam on a clipped gradient. Its rate is given to `descended`, so that it can change with no new compilation."""
+    return optax.chain(optax.clip_by_global_norm(max_gradient), optax.scale_by_adam(eps=epsilon))
+
+
+def descended(adam: optax.GradientTransformation, weights: Any, moments: Any, slopes: Any, rate: Any) -> Any:
+    """The weights and the optimiser's state, one step on."""
+    steps, moments = adam.update(slopes, moments)
+    return optax.apply_updates(weights, optax.tree.scale(-rate, steps)), moments
+
+
+def zeroed(adam: optax.GradientTransformation, weights: Any) -> Any:
+    """`adam.init(weights)`, which would compile a kernel for each leaf."""
+    shapes = jax.eval_shape(adam.init, weights)
+    return jax.tree.map(lambda leaf: jax.device_put(np.zeros(leaf.shape, leaf.dtype)), shapes)

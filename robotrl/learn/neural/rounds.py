@@ -4,6 +4,7 @@ A round begins with new environments, and draws all from (seed, round). So a run
 where an unbroken one would.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from contextlib import closing
 
 import numpy as np
 
-from robotrl.episode import Proposal, tempered
+from robotrl.episode import Episode, Proposal, Scenario, tempered
 from robotrl.errors import InputError, RobotFault
 from robotrl.learn.neural.base import OnlineLearner
 from robotrl.rollout.executors import Executor, Job
@@ -19,9 +20,9 @@ from robotrl.rollout.progress import Progress
 from robotrl.rollout.streams import Stream
 from robotrl.store.folder import RunWriter
 from robotrl.store.records import Round
-from robotrl.types import Array
+from robotrl.types import Array, Json
 
-_LEARNING, _CHECKING = 5, 6  # keep their seeds apart from every trial's
+_LEARNING, _CHECKING, _FINISHING = 5, 6, 8  # keep their seeds apart from every trial's
 _SAVING_SHARE = 0.05  # of the time, at most, goes to checkpoints
 
 
@@ -67,7 +68,7 @@ def learn_online(
                 Round(
                     round=number,
                     steps=steps,
-                    trials=len(stream.scores),
+                    trials=len(stream.scores) + stream.stops,
                     safety_stops=stream.stops,
                     score=score,
                     checked=checked,
@@ -86,9 +87,34 @@ def learn_online(
 
 
 def _checked(learner: OnlineLearner, params: Array, executor: Executor, seed: int, number: int) -> float:
-    seeds = [(_CHECKING, number, slot, seed) for slot in range(learner.options.check_trials)]
-    episodes = list(executor.run([Job(Proposal(params), each) for each in seeds]))
+    # Staged, they keep out of the verdict's engine.
+    proposal = Proposal(params, scenario=Scenario(0) if learner.stages_trials else None)
+    episodes = _tried(executor, [proposal] * learner.options.check_trials, _CHECKING, number, seed)
+    return float(tempered(episodes, learner.problem.least_reward).mean())
+
+
+def finished(run: RunWriter, learner: OnlineLearner, executor: Executor, result: Array) -> Array:
+    """With the named parameters that the learner settles on at the end."""
+    seed, numbers = run.header.config["search"]["seed"], itertools.count()
+
+    def work() -> Json:
+        params = learner.finished(
+            result,
+            lambda proposals: _tried(executor, proposals, _FINISHING, next(numbers), seed),
+            np.random.default_rng((_FINISHING, seed)),
+        )
+        return {"params": list(run.header.named(params))}
+
+    if not run.header.parameters:
+        return result
+    return np.append(
+        learner.problem.desk.kept("finished", 1, work)["params"], result[len(run.header.parameters) :]
+    )
+
+
+def _tried(executor: Executor, proposals: list[Proposal], *seed: int) -> list[Episode]:
+    episodes = list(executor.run([Job(each, (*seed, slot + 1)) for slot, each in enumerate(proposals)]))
     for episode in episodes:
         if episode.score is None:
             raise RobotFault(episode.detail)
-    return float(tempered(episodes, learner.problem.least_reward).mean())
+    return episodes

@@ -114,6 +114,10 @@ class GaitDriver(Driver):
         self._angles, goals = kinematics.limited(np.array([angles, angles + self._support(posed, lifted)]))
         return kinematics.poses(goals)
 
+    def follow(self, gait: Gait) -> None:
+        """Go on with other parameters."""
+        self._gait, self._shape = gait, gait.shape(_eased(self._crawl))
+
     def _support(self, posed: Posed, lifted: Array) -> Array:
         """A servo gives way under load, so a leg that takes over the weight is told to push that much further."""
         down = 1.001 - lifted

@@ -72,6 +72,7 @@ class Actor(NetworkPolicy):
     """One network, `policy`, from each observation to an action: the choice of greatest output, or the outputs."""
 
     side_by_side = True
+    hold = 1  # control periods for which an action lasts
 
     @property
     def network(self) -> Network:
@@ -84,6 +85,10 @@ class Actor(NetworkPolicy):
     @abstractmethod
     def io(self, params: Array) -> NetworkIO:
         """For rows of the named parameters."""
+
+    def batch_io(self, size: int, params: Array | None = None) -> NetworkIO:
+        named = (self.parameters.start if params is None else params)[: len(self.parameters)]
+        return self.io(np.tile(named, (size, 1)))
 
     def controller(self, params: Array) -> Controller:
         return self.explorer(params, 0.0, np.random.default_rng(0))
