@@ -1,6 +1,6 @@
 """The record of one trial, which serves every learner."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -9,7 +9,9 @@ import numpy as np
 from robotrl.robot.state import Layout
 from robotrl.robot.steering import CommandEnvelope
 from robotrl.robot.terrain import Ground, Pushes, Terrain
-from robotrl.types import Array, Vec3
+from robotrl.types import Array, Pixels, Vec3
+
+MOST_FRAMES = 6  # of its camera's that a trial keeps, evenly spread
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Trace:
     # policy saw it. A last row holds the state at the end, and the choice −1, or −2 if that move was cut short.
     decisions: Array = field(default_factory=lambda: np.zeros((0, 2)))
     ground: Ground | None = None  # in simulation, unless it is a level floor
+    frames: Mapping[int, Pixels] = field(default_factory=dict)  # the image at a few of the observations
 
     def __getitem__(self, channel: str) -> Array:
         return self.observations[:, self.layout.slices[channel]]

@@ -144,4 +144,6 @@ class Environment:
         now = self._commands[
             np.arange(len(self._commands)), np.minimum(self.recorder.all_steps(), self.task.steps)
         ]
-        return States(states.times_s, np.concatenate([states.values, now], axis=1), self._layout)
+        return States(
+            states.times_s, np.concatenate([states.values, now], axis=1), self._layout, states.images
+        )

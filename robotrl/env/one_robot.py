@@ -46,6 +46,8 @@ class OneRobot(Robots):
             self._powered.enter_context(robot.powered())
             try:
                 states = [robot.home(starts[0])]
+                if self._task.withdraws:
+                    robot.park_by_way_of(starts[0])
                 while waiting := self._task.unready(states):
                     if states[-1].time_s - states[0].time_s > _MAX_WAIT_S:
                         raise MeasurementFailed(f"after {_MAX_WAIT_S:g} s at the start, {waiting}")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robotrl.episode import Trace
+from robotrl.episode import MOST_FRAMES, Trace
 from robotrl.robot.state import Layout, States
 from robotrl.robot.terrain import Ground
-from robotrl.types import Array
+from robotrl.types import Array, Pixels
 
 MOST_COLUMNS = 5000  # more are a video game's pixels, of which one trial would fill the memory
 
@@ -16,6 +16,7 @@ class Recorder:
         self._cap, self._layout, self._now = steps, layout, 0
         self._began, self._ended = [0] * robots, dict[int, int]()
         self._last = [0] * robots
+        self._frames: list[dict[int, Pixels]] = [{} for _ in range(robots)]
         self._due: dict[int, list[int]] = {}
         self._times, self._paid = np.zeros((2, steps + 1, robots))
         self._observations = np.zeros((steps + 1, robots, layout.size))
@@ -38,6 +39,7 @@ class Recorder:
         self._began[row], self._last[row] = self._now, self._now + min(steps, self._cap)
         self._due.setdefault(self._last[row], []).append(row)
         self._ended.pop(row, None)
+        self._frames[row] = {}
 
     def begin(self, rows: list[int], reading: States) -> None:
         at = self._now % (self._cap + 1), rows
@@ -45,6 +47,7 @@ class Recorder:
             reading.times_s[rows],
             reading.values[rows, : self._layout.size],
         )
+        self._film(reading)
 
     def tick(self) -> list[int]:
         """Count a step. Returns the rows for which it is the last that a trial may take."""
@@ -57,6 +60,13 @@ class Recorder:
         self._requested[at], self._applied[at] = requested, applied
         if paid is not None:
             self._paid[at] = paid
+        self._film(reading)
+
+    def _film(self, reading: States) -> None:
+        for row, image in enumerate(reading.images):
+            step, every = self.steps(row), -(-self._cap // (MOST_FRAMES - 1))
+            if image is not None and step % every == 0 and row not in self._ended:
+                self._frames[row].setdefault(step, image)
 
     def stop(self, row: int, taken: bool) -> None:
         """Unless its last step was `taken`, that is left out."""
@@ -79,4 +89,5 @@ class Recorder:
             np.zeros_like(applied) if noise is None else noise[:steps],
             self._paid[taken],
             ground=ground,
+            frames={} if since else {at: each for at, each in self._frames[row].items() if at <= steps},
         )

@@ -26,6 +26,7 @@ from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
 from robotrl.types import Array, Json
 
+_PACKAGES = {"sklearn": "scikit-learn"}  # where a module's name is not its package's
 _VERDICT_TRIALS = {False: 20, True: 5}  # in simulation, and on a port
 
 
@@ -70,7 +71,7 @@ class Experiment(ABC):
         )
         problem = replace(self._problem(operator or Operator()), desk=checkpoints or Checkpoints())
         if self.policy.weight_count and not issubclass(kind, NeuralLearner):
-            raise InputError("this searcher cannot train a network; use dqn or ppo", "search.method")
+            raise InputError("this searcher cannot train a network; use dqn, ppo or guided", "search.method")
         if (view := self.task.view) and view.image and not (view.signals or self.policy.weight_count):
             raise InputError("this task shows only an image; use dqn or ppo", "search.method")
         searcher = kind(problem, options)
@@ -123,7 +124,7 @@ class Experiment(ABC):
             on_port=self.on_port,
             supply_v=supply_v or self.supply_v,
             notes=self.notes,
-            versions={name: version(name) for name in libraries if find_spec(name)},
+            versions={name: version(_PACKAGES.get(name, name)) for name in libraries if find_spec(name)},
         )
 
     def _problem(self, operator: Operator) -> Problem:

@@ -23,7 +23,7 @@ from robotrl_drivers.sensors.fields import object_fields
 from robotrl_drivers.virtual import board
 from robotrl_drivers.virtual.device import Quirks, VirtualBoard
 from robotrl_drivers.virtual.faults import inject
-from robotrl_drivers.virtual.in_process import BOARD_PORT, VirtualConnection
+from robotrl_drivers.virtual.in_process import BOARD_PORT, CAMERA_PORT, VirtualConnection
 from robotrl_drivers.virtual.robot import VirtualRobot
 from robotrl_drivers.virtual.terminal import Terminals
 from robotrl_sim.one_plant import OnePlant
@@ -55,9 +55,10 @@ class Emulation:
             self.port, *others = terminals.ports
             board_port = self._lasting(folder / "virtual.sensor", terminals.board_port)
             others = [self._lasting(folder / f"virtual.port{n}", port) for n, port in enumerate(others, 2)]
+            camera = terminals.camera_port and self._lasting(folder / "virtual.camera", terminals.camera_port)
         else:
             self.port = connection = VirtualConnection(robot)
-            board_port, others = BOARD_PORT, connection.ports[1:]
+            board_port, others, camera = BOARD_PORT, connection.ports[1:], CAMERA_PORT
         data = told.model_dump(mode="json", exclude_unset=True)
         data["hardware"] = _hardware(robot, settings, board_port, others)
         for sensor in data["hardware"]["sensors"] * (
@@ -65,6 +66,9 @@ class Emulation:
         ):
             if sensor["name"] in ("lines", "imu"):
                 sensor["frozen_s"] = 3600  # with no noise, a sound IMU repeats itself
+        if model.camera:
+            lag_s = config.simulation.camera.lag_s
+            data["hardware"]["sensors"].append({"name": "serial-camera", "port": camera, "lag_s": lag_s})
         text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
         write_whole(self.config, f"# Written anew whenever this virtual robot starts.\n{text}".encode())
 

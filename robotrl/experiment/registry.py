@@ -28,6 +28,7 @@ SEARCHERS = {
     "lspi": "robotrl.learn.values.least_squares:Lspi",
     "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
     "approximate-q": "robotrl.learn.games.approximate_q:ApproximateQ",
+    "guided": "robotrl.learn.guided.searcher:Guided",
     "none": "robotrl.learn.unsearched:Unsearched",
 }
 POLICIES = {
@@ -40,6 +41,7 @@ POLICIES = {
     "rbf": "robotrl.policies.feedback:Rbf",
     "values": "robotrl.policies.values.policy:Values",
     "action-features": "robotrl.policies.action_features:ActionFeatures",
+    "visuomotor": "robotrl.policies.neural.visuomotor:Visuomotor",
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
     "network": "robotrl.policies.neural.reactive:Reactive",
@@ -52,6 +54,7 @@ TASKS = {
     "ball-in-cup": "robotrl.tasks.ball_in_cup:BallInCup",
     "swing-up": "robotrl.tasks.swing_up:SwingUp",
     "reach": "robotrl.tasks.reach:Reach",
+    "insert": "robotrl.tasks.insert:Insert",
     "turn": "robotrl.tasks.turn:Turn",
     "navigate": "robotrl.tasks.navigate:Navigate",
     "grid": "robotrl.tasks.grid:Grid",
@@ -67,6 +70,9 @@ SENSORS = {
     "imu": "robotrl_drivers.sensors.imu:Imu",
     "markers": "robotrl_drivers.sensors.markers:Markers",
     "colour": "robotrl_drivers.sensors.colour:Colour",
+    "webcam": "robotrl_drivers.sensors.images:WebcamImages",
+    "serial-camera": "robotrl_drivers.sensors.images:SerialCamera",
+    "placing": "robotrl_drivers.sensors.placing:Placing",
     "miss": "robotrl_drivers.sensors.typed:Miss",
 }
 

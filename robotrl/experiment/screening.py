@@ -51,6 +51,6 @@ class _OnSimulatedReadings(Policy):
             parts = [
                 state[name] if name in state.layout else np.zeros(size) for name, size in layout.sizes.items()
             ]
-            return own.act(time_s, State(state.time_s, np.concatenate([[], *parts]), layout))
+            return own.act(time_s, replace(state, values=np.concatenate([[], *parts]), layout=layout))
 
         return Controller(own.start, act)

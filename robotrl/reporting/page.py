@@ -11,6 +11,7 @@ from robotrl.episode import Trace
 from robotrl.errors import InputError
 from robotrl.reporting import (
     ball_plots,
+    camera_plots,
     drive_plots,
     envelope_plots,
     game_plots,
@@ -77,7 +78,8 @@ def _pictures(run: RunFolder, history: History) -> Json:
         "picture": embed(SVG, value_plots.values_and_policy(history.picture)) if history.picture else None,
         "sections": [
             (title, embed(SVG, picture), caption)
-            for title, picture, caption in game_plots.sections(run, history)
+            for part in (game_plots, camera_plots)
+            for title, picture, caption in part.sections(run, history)
         ],
         "history": history,
         "summary": history.summary,

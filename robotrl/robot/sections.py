@@ -20,6 +20,7 @@ from pydantic import (
 from robotrl.errors import InputError, suggest
 from robotrl.options import Options
 from robotrl.robot.battery import Battery
+from robotrl.robot.camera import Camera, SimulatedCamera
 from robotrl.robot.servo import KG_CM, LISTED
 from robotrl.robot.terrain import Height, Kick, Pushes, Terrain
 
@@ -171,6 +172,7 @@ class RobotSection(Options):
     servos: Annotated[dict[str, _ServoChoice], Field(max_length=256)] = Field(default_factory=dict)
     base: Literal["free", "fixed"] | None = None  # None: a shipped robot's own, or guessed
     control_hz: Annotated[float, Field(ge=5, le=500)] = 50.0
+    camera: Camera | None = None
 
     @property
     def file(self) -> str | None:
@@ -265,6 +267,7 @@ class SimulationSection(Options):
     payload_kg: Annotated[float, Field(ge=0, le=1000)] = 0.0
     payload_at_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
     gyro_bias_rad_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    camera: SimulatedCamera = SimulatedCamera()
     terrain: Terrain | None = None
     pushes: Pushes | None = None
     randomise: Spreads | None = None

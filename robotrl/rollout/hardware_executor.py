@@ -126,7 +126,9 @@ class HardwareExecutor(LocalExecutor):
 
         def act(time_s: float, state: State) -> Array:
             # A policy that is steered also reads a command, which here is to stand.
-            told = State(state.time_s, np.pad(state.values, (0, layout.size - state.layout.size)), layout)
+            told = replace(
+                state, values=np.pad(state.values, (0, layout.size - state.layout.size)), layout=layout
+            )
             own, swayed = controller.act(time_s, told), sway.act(time_s, state)
             return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
 

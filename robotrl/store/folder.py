@@ -122,13 +122,28 @@ def read_trace(path: Path) -> Trace:
                 raise InputError(f"{path} has format {arrays['format']}; upgrade robotrl to open it")
             layout = Layout(dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True)))
             ground = _GROUND.validate_json(str(arrays["ground"])) if "ground" in arrays else None
-            trace = Trace(layout, **{name: arrays[name] for name in _ARRAYS}, ground=ground)
+            frames = {}
+            if "frames" in arrays:
+                if (images := arrays["frames"]).dtype != np.uint8 or images.shape[3:] != (3,):
+                    raise ValueError("its frames are no images")
+                steps = np.arange(len(arrays["times"]))[arrays["frame_steps"]]
+                frames = dict(zip(steps.tolist(), images, strict=True))
+            trace = Trace(layout, **{name: arrays[name] for name in _ARRAYS}, ground=ground, frames=frames)
         steps, _ = trace.applied.shape
         shapes = (trace.times.shape, trace.observations.shape, trace.requested.shape)
         if shapes != ((steps + 1,), (steps + 1, layout.size), trace.applied.shape):
             raise ValueError("its arrays do not fit together")
     # A damaged header can claim any size.
-    except (OSError, ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error):
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        EOFError,
+        TypeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
         raise InputError(f"{path} is missing or damaged; restore it") from None
     return trace
 
@@ -138,6 +153,8 @@ def write_trace(path: Path, trace: Trace, compressed: bool = False) -> None:
     arrays = {name: getattr(trace, name) for name in _ARRAYS}
     if trace.ground:
         arrays["ground"] = _GROUND.dump_json(trace.ground).decode()
+    if trace.frames:
+        arrays |= {"frame_steps": list(trace.frames), "frames": list(trace.frames.values())}
     save = np.savez_compressed if compressed else np.savez
     save(data, format=TRAJECTORY_FORMAT, channels=list(sizes), sizes=list(sizes.values()), **arrays)
     write_whole(path, data.getvalue())

@@ -51,6 +51,7 @@ class Task(ABC):
     needs: frozenset[str] = frozenset()  # the sensors that it reads
     worst: float  # no finished trial scores lower; a safety stop does
     has_success: bool = False
+    withdraws: bool = False  # whether the robot goes back to its starting pose before it parks
     steady_after_s: float = 0.0  # from when a trial shows what its motion draws in the long run
     judged_for_s: float = 0.0  # how long after a motion its outcome shows
     longest_cycle_s: float = np.inf  # the longest period of a gait that it can score

@@ -69,7 +69,7 @@ class SimBackend:
         self._plant.close()
 
     def _state(self) -> State:
-        return State(self._time_s, self._plant.read()[0], self.spec.layout)
+        return State(self._time_s, self._plant.read()[0], self.spec.layout, self._plant.image())
 
 
 class SimBatch:
@@ -108,7 +108,8 @@ class SimBatch:
         self._plant.look_for_overlap([row for row in rows if due[row]])
 
     def read(self) -> States:
-        return States(self.spec.period_s * self._steps, self._plant.read(), self.spec.layout)
+        plant = self._plant
+        return States(self.spec.period_s * self._steps, plant.read(), self.spec.layout, plant.images())
 
     def ground(self, row: int) -> Ground:
         return self._plant.grounds[row]

@@ -20,6 +20,10 @@ _ESSENTIAL = ("stall_torque_nm", "free_speed_rad_s")
 def load_model(section: RobotSection, notes: list[str]) -> RobotModel:
     """Adds to `notes` whatever had to be assumed."""
     model, bolted = _loose(section, notes)
+    links, camera = [link.name for link in model.body.links], section.camera
+    if camera and camera.link and camera.link not in links:
+        raise InputError(f"no such link; {suggest(camera.link, links)}", "robot.camera.link")
+    model = replace(model, camera=camera)
     if section.base == "free" and model.mount_m is not None:
         raise InputError(f"{section.model} is built bolted down; remove this", "robot.base")
     if not bolted or model.mount_m is not None:

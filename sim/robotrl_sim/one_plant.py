@@ -16,6 +16,7 @@ class OnePlant:
         self._plant = plant = Plant(model, settings, physics_step_s(model, settings, period_s, _WIRE_S))
         self.dt, self.layout, self._servos = plant.dt, plant.layout, plant.servos
         self.rest, self.is_still, self.close = plant.rest, plant.is_still, plant.close
+        self.image = plant.image
         self._supply_v: float | None = None
 
     @property

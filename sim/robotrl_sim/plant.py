@@ -14,10 +14,11 @@ from robotrl.robot.body import from_rpy, rotation
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import Ground
-from robotrl.types import ALL, Array, Rng, Rows
+from robotrl.types import ALL, Array, Pixels, Rng, Rows
 from robotrl_sim.actuator import Actuators
 from robotrl_sim.engines.base import Engine, Placement
 from robotrl_sim.scene import scene_of
+from robotrl_sim.scene.cameras import Cameras
 from robotrl_sim.scene.objects import Objects
 from robotrl_sim.scene.pushes import Kicks
 from robotrl_sim.scene.sensors import body_channels
@@ -81,6 +82,7 @@ class Plant:
         self._objects = (
             Objects(built.objects, self._engine.objects, robots, self._origin) if built.objects else None
         )
+        self._cameras = Cameras(built, settings.camera, self._engine) if built.camera else None
         self._outline = [
             np.vstack([s.points() for s in link.shapes] or [np.array(link.com)]) for link in built.body.links
         ]
@@ -130,6 +132,8 @@ class Plant:
             self._engine.place(row, placement, own)
             if self._objects:
                 self._objects.place(row, rng)
+            if self._cameras:
+                self._cameras.begin(row, rng.spawn(1)[0])
             if free:
                 self.grounds[row] = own.ground
                 self._lay(row, placement.base[:3])
@@ -198,6 +202,8 @@ class Plant:
         servos.load = total
         if self._objects:
             self._objects.update()
+        if self._cameras:
+            self._cameras.advance(np.arange(self.size)[rows].tolist(), steps * self.dt)
         self._next_noise()
 
     def kick(self, row: int, x_m_s: float, y_m_s: float) -> None:
@@ -207,6 +213,8 @@ class Plant:
     def rest(self, duration_s: float) -> None:
         """Let the released servos cool, with nothing moving."""
         self.servos.rest(ALL, duration_s)
+        if self._cameras:
+            self._cameras.advance(range(self.size), duration_s)
         self._next_noise()
 
     def look_for_overlap(self, rows: list[int]) -> None:
@@ -245,11 +253,21 @@ class Plant:
             parts += [position - self._origin for position in engine.balls()]
         if self._objects:
             parts.append(self._objects.read())
+        if self._cameras:
+            parts.append(np.array([[self._cameras.age_s(row)] for row in range(self.size)]))
         values = np.concatenate(parts, axis=1)
         values += self._std * self._noise[:, self._draw] + self._bias
         angles = values[:, : len(tick)]
         np.multiply(np.rint(angles / tick), tick, angles)
         return values
+
+    def images(self) -> Sequence[Pixels | None]:
+        """The newest from each robot's camera. It is drawn only now, and only once."""
+        return [self._cameras.image(row) for row in range(self.size)] if self._cameras else ()
+
+    def image(self) -> Pixels | None:
+        """The first robot's."""
+        return self._cameras.image(0) if self._cameras else None
 
     def close(self) -> None:
         self._engine.close()

@@ -119,7 +119,9 @@ class Fault:
 def _set(part: str, name: str, until: bool = False) -> Callable[[_Hit], None]:
     def apply(hit: _Hit) -> None:
         setattr(
-            hit.limb.wire if part == "wire" else hit.robot.board, name, hit.value + hit.robot.now_s * until
+            getattr(hit.limb if part == "wire" else hit.robot, part),
+            name,
+            hit.value + hit.robot.now_s * until,
         )
 
     return apply
@@ -146,6 +148,7 @@ _FAULTS = {
     "fall": Fault(lambda h: h.robot.put_back(roll_rad=math.pi)),
     "flip": Fault(_set("board", "flipped_until_s", until=True), 0.015),
     "dropout": Fault(_set("board", "blind_until_s", until=True), 0.1),
+    "camera": Fault(_set("camera", "silent_until_s", until=True), math.inf),
     "noise": Fault(_set("board", "noise"), 0.05, (0, 0.3)),
     "view": Fault(_set("board", "view_m"), 0.5),
     "button": Fault(lambda h: setattr(h.limb.device, "power", Power.BUTTON), device=VirtualBridge),

@@ -6,7 +6,7 @@ from robotrl_drivers.connection import Connection
 from robotrl_drivers.guardian.gate import Gate, Release
 from robotrl_drivers.virtual.robot import VirtualRobot
 
-PORT, BOARD_PORT = "virtual:servos", "virtual:board"
+PORT, BOARD_PORT, CAMERA_PORT = "virtual:servos", "virtual:board", "virtual:camera"
 
 
 class VirtualClock:
@@ -31,7 +31,8 @@ class VirtualConnection(Connection):
     def open(self, name: str, baud: int, exclusive: bool = True) -> SerialLink:
         if name in self.ports:
             return _ServoLink(self, name, baud, self.ports.index(name))
-        return _BoardLink(self, name, baud, 0) if name == BOARD_PORT else super().open(name, baud, exclusive)
+        kind = {BOARD_PORT: _BoardLink, CAMERA_PORT: _CameraLink}.get(name)
+        return kind(self, name, baud, 0) if kind else super().open(name, baud, exclusive)
 
     def vendor(self, name: str) -> int | None:
         return self.robot.limbs[self.ports.index(name)].device.VENDOR if name in self.ports else None
@@ -69,3 +70,12 @@ class _BoardLink(_ServoLink):
 
     def read(self, deadline_s: float) -> bytes:
         return self._robot.board_line(self._clock.now())
+
+
+class _CameraLink(_ServoLink):
+    def write(self, data: bytes) -> None:
+        self._robot.tell_camera(data, self._clock.now())
+
+    def read(self, deadline_s: float) -> bytes:
+        data, self._robot.camera.unsent = self._robot.camera.unsent, b""
+        return data

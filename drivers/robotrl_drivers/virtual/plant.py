@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from robotrl.robot.state import Layout
-from robotrl.types import Array, Rng
+from robotrl.types import Array, Pixels, Rng
 
 
 class Plant(Protocol):
@@ -30,6 +30,8 @@ class Plant(Protocol):
     def is_still(self) -> bool: ...
 
     def read(self) -> Array: ...
+
+    def image(self) -> Pixels | None: ...
 
     def jam(self, joint: int, jammed: bool) -> None: ...
 

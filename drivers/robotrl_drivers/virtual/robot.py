@@ -13,6 +13,7 @@ from robotrl.types import Array
 from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
 from robotrl_drivers.virtual.board import FIELDS, Board
+from robotrl_drivers.virtual.camera import VirtualCamera
 from robotrl_drivers.virtual.device import Device, Drive, Quirks
 from robotrl_drivers.virtual.plant import Plant
 from robotrl_drivers.virtual.wire import Wire
@@ -48,6 +49,7 @@ class VirtualRobot:
         self.board = Board(
             [channel for channel in (*FIELDS, *model.object_channels) if channel in plant.layout]
         )
+        self.camera = VirtualCamera()
         self.calibration = Calibration.begun(NAME, model)
         for joint in model.joints:
             self.calibration.add(joint, mounts[joint.name])
@@ -103,6 +105,10 @@ class VirtualRobot:
         if self.board.wants_reset(data):
             self.board.scale = 1 + self.board.noise * self._board_rng.standard_normal()
             self.put_back()
+
+    def tell_camera(self, data: bytes, now_s: float) -> None:
+        self.advance(now_s)
+        self.camera.hear(data, self.plant.image(), now_s)
 
     def board_line(self, now_s: float) -> bytes:
         if now_s < self.board.due_s:

@@ -36,10 +36,11 @@ class _Terminal:
         except BlockingIOError:
             return b""
 
-    def write(self, data: bytes) -> None:
-        if data:
-            with suppress(BlockingIOError):  # nobody is reading
-                os.write(self.fd, data)
+    def write(self, data: bytes) -> int:
+        """Returns how many bytes there was room for."""
+        with suppress(BlockingIOError):  # nobody is reading
+            return os.write(self.fd, data) if data else 0
+        return 0
 
     def close(self) -> None:
         os.close(self.fd)
@@ -51,12 +52,15 @@ class Terminals:
         self._robot = robot
         self._mains, self._board = [_Terminal(limb.line.baud) for limb in robot.limbs], _Terminal(115_200)
         self.ports, self.board_port = [main.name for main in self._mains], self._board.name
+        self._cameras = [_Terminal(921_600)] if robot.model.camera else []
+        self.camera_port = self._cameras[0].name if self._cameras else None
 
     def serve(self, console: int | None, obey: Callable[[str], None]) -> None:
         """Until interrupted. Each line typed on the `console` descriptor goes to `obey`."""
         robot, board = self._robot, self._board
         began_s, typed = time.monotonic() - robot.now_s, b""
-        watched = [each.fd for each in (*self._mains, board)] + ([] if console is None else [console])
+        watched = [each.fd for each in (*self._mains, board, *self._cameras)]
+        watched += [] if console is None else [console]
         while True:
             wait_s = (
                 began_s
@@ -74,6 +78,10 @@ class Terminals:
             if board.fd in ready:
                 robot.tell_board(board.read(), time.monotonic() - began_s)
             board.write(robot.board_line(time.monotonic() - began_s))
+            for camera in self._cameras:
+                if camera.fd in ready:
+                    robot.tell_camera(camera.read(), time.monotonic() - began_s)
+                robot.camera.unsent = robot.camera.unsent[camera.write(robot.camera.unsent) :]
             if console is not None and console in ready:
                 data = b""
                 with suppress(OSError):  # a job in the background may not read its terminal
@@ -85,5 +93,5 @@ class Terminals:
                     obey(line.decode(errors="replace"))
 
     def close(self) -> None:
-        for terminal in (*self._mains, self._board):
+        for terminal in (*self._mains, self._board, *self._cameras):
             terminal.close()

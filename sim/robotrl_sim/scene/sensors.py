@@ -24,6 +24,7 @@ _STD = {
     "contact": 0.0,
     "overlap": 0.0,
     "ball": 0.002,
+    "image_age": 0.0,
 }
 _POSE_STD = (0.001, 0.001, 0.001, 0.01)  # of a marker under a close camera
 _POTENTIOMETER_STD = 0.005  # of its stroke
@@ -38,7 +39,8 @@ def full_layout(model: RobotModel) -> Layout:
         sizes |= BODY_CHANNELS | {"contact": len(model.feet)}
     if model.passive:
         sizes |= dict.fromkeys(("passive_position", "passive_velocity"), len(model.passive))
-    return Layout(sizes | ({"ball": 3} if model.toy else {}) | model.object_channels)
+    sizes |= ({"ball": 3} if model.toy else {}) | model.object_channels
+    return Layout(sizes | ({"image_age": 1} if model.camera else {}))
 
 
 class Sensors:
