@@ -9,6 +9,7 @@ from robotrl.errors import InputError
 from robotrl.experiment import drivable, first_guess
 from robotrl.experiment.base import Experiment, ExternalExperiment, require_sensors, searcher_class
 from robotrl.experiment.choices import read_choices, value_policy
+from robotrl.experiment.correcting import on_its_gait
 from robotrl.experiment.hardware import Hardware, sensed_channels
 from robotrl.experiment.pacing import pace
 from robotrl.experiment.planning import as_sensed, planned, unreported
@@ -72,6 +73,9 @@ def build(
     config, spec, limits, hardware = _robot(config, objects_of(options), stored, on_port, notes)
     if issubclass(kind, Drive) and spec.model.mount_m is not None:
         raise InputError("a robot that is bolted down cannot be driven; set this to free", "robot.base")
+    if issubclass(kind, Drive) and not stored:
+        config = on_its_gait(config, spec.model)
+        options = find_part("task", config.task, TASKS, Task, config.folder)[1]
     task = kind(steered(spec, kind), options)
     if scored:
         require_sensors(task.needs, task, on_port, "task.name")
@@ -82,13 +86,14 @@ def build(
     files = None
     if isinstance(task, GaitTask) and not stored:
         config = _for_a_gait(config, task, on_port)
-        if config.policy.name == "drivable":
+        if config.policy.name in ("drivable", "corrected"):
             files = drivable.clearances(spec.model, limits)
 
         def made(changes: Json) -> Any:
             return _policy(config.updated("policy", **changes), task, offered, None, on_port, [], files)[1]
 
-        if paced and not (on_port and task.steered) and config.policy.name != "onnx":
+        learnt = config.policy.name == "onnx" or (config.policy.model_extra or {}).get("gait")
+        if paced and not (on_port and task.steered) and not learnt:
             if isinstance(usual := made({}), Drivable):
                 of_task, of_policy = first_guess.paced(config, task, made, limits, notes)
             else:

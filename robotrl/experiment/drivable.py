@@ -10,8 +10,9 @@ import numpy as np
 from robotrl.config.schema import Config
 from robotrl.episode import Ending, Episode, Proposal, Scenario
 from robotrl.experiment.proving import simulated
+from robotrl.learn.driving.calibration import CALM, LEVEL
 from robotrl.learn.driving.objective import achieved
-from robotrl.learn.driving.searcher import CALM, LEVEL, SLOPE_DEG
+from robotrl.learn.driving.searcher import SLOPE_DEG
 from robotrl.policies.base import Policy
 from robotrl.policies.drivable.policy import BIPED, Drivable
 from robotrl.policies.steerable import Steerable

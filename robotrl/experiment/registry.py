@@ -29,6 +29,8 @@ SEARCHERS = {
     "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
     "approximate-q": "robotrl.learn.games.approximate_q:ApproximateQ",
     "guided": "robotrl.learn.guided.searcher:Guided",
+    "dqn": "robotrl.learn.neural.dqn:Dqn",
+    "ppo": "robotrl.learn.neural.ppo:Ppo",
     "none": "robotrl.learn.unsearched:Unsearched",
 }
 POLICIES = {
@@ -45,6 +47,8 @@ POLICIES = {
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
     "network": "robotrl.policies.neural.reactive:Reactive",
+    "q-network": "robotrl.policies.neural.q_network:QNetwork",
+    "corrected": "robotrl.policies.neural.corrected:Corrected",
     "onnx": "robotrl.policies.onnx_policy:Onnx",
 }
 TASKS = {

@@ -14,6 +14,7 @@ from robotrl.operator import Operator
 from robotrl.policies.steerable import Steerable
 from robotrl.robot.spec import RobotModel, RobotSpec
 from robotrl.rollout.loop import RobotRollout, Rollout, TwoEngines
+from robotrl.rollout.streams import RobotStream, Stream
 from robotrl.safety.heat import allowed_ratio
 from robotrl.safety.limits import Limits, LimitsSection, derive_limits
 from robotrl.safety.merging import ANY_SUPPLY
@@ -71,6 +72,10 @@ class RobotExperiment(Experiment):
         if settings.engine == "mujoco" or not (staged and searcher_class(self.config).stages_trials):
             return own
         return TwoEngines(simulated(self.spec, settings.model_copy(update={"engine": "mujoco"}), *parts), own)
+
+    def stream(self, size: int) -> Stream:
+        settings = self.config.simulation.model_copy(update={"engine": "mujoco"})
+        return RobotStream(simulated(self.spec, settings, self.limits, self.task, self.policy), size)
 
     def driving(self, params: Array) -> Driving | None:
         if not isinstance(self.policy, Steerable):

@@ -1,16 +1,21 @@
 """Fit a drivable gait's claims to what it does: its envelope to the servos, and its trims to its velocity."""
 
+import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from robotrl.episode import Ending, Episode
+from robotrl.episode import Ending, Episode, Proposal, Scenario
 from robotrl.learn.driving.objective import achieved, asked, followed
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.drivable.start import AXES
 from robotrl.policies.drivable.stride import FEATURES, GAINS, TRIMS, features
-from robotrl.types import Array
+from robotrl.robot.steering import CommandEnvelope
+from robotrl.robot.terrain import Pushes, Terrain
+from robotrl.types import Array, Rng, vec3
 
+LEVEL, CALM = Terrain(), Pushes(speed_m_s=0)
 _SIGMAS = 1.75  # above the mean, for 95 robots in 100 and a little for the sample's own error
 _MOST_CUT = 0.7
 _LOST = 0.55  # a trial that keeps less of its command has lost its footing, and more stride would not help
@@ -27,6 +32,31 @@ def way(command: Array) -> int:
     """Which of an envelope's four speeds a command at a corner tests."""
     axis = int(abs(command).argmax())
     return axis + int(axis > 0 or command[0] < 0)
+
+
+def settled_s(policy: Drivable, params: Array, gait: str) -> float:
+    """Time to settle, and then more than one cycle."""
+    named = policy.parameters.named(params)
+    rates_hz = [value for name, value in named.items() if re.match(f"{gait}.*_hz", name)]
+    cycles = 2.3 if len(policy.strides.arms) > 2 else 4.0  # a biped settles, or falls, slowly
+    return round(0.2 + cycles / min(rates_hz), 1)
+
+
+def corner_commands(envelope: CommandEnvelope, count: int) -> list[Array]:
+    """Each of the four speeds gets as many."""
+    corners = envelope.corners()
+    return list(itertools.islice(itertools.cycle([*corners[:2], *corners]), count))
+
+
+def level_trials(policy: Drivable, params: Array, corners: int, mixed: int, rng: Rng) -> list[Proposal]:
+    """For `calibrated`: so many at the corners, and then with mixed commands. None of them crawls."""
+    envelope, seconds = policy.envelope(params), 1.2 * settled_s(policy, params, "trot")
+    trotting, stuck = params.copy(), policy.parameters.names.index("stuck_m")
+    trotting[stuck] = policy.parameters.high[stuck]
+    return [
+        Proposal(trotting, scenario=Scenario(n, vec3(own), seconds, LEVEL, CALM))
+        for n, own in enumerate([*corner_commands(envelope, corners), *envelope.drawn(mixed, rng)])
+    ]
 
 
 def calibrated(
@@ -55,7 +85,7 @@ def calibrated(
         cuts[number] = np.clip(min(cut, safer), _MOST_CUT, 1.0)
     if mixed:
         changed = _trimmed(policy, changed, [*corners, *mixed])
-    return np.clip(_slowed(policy, changed, cuts), policy.parameters.low, policy.parameters.high)
+    return np.clip(scaled(policy, changed, cuts), policy.parameters.low, policy.parameters.high)
 
 
 def _trimmed(policy: Drivable, params: Array, episodes: Sequence[Episode]) -> Array:
@@ -83,8 +113,8 @@ def _trimmed(policy: Drivable, params: Array, episodes: Sequence[Episode]) -> Ar
     return changed
 
 
-def _slowed(policy: Drivable, params: Array, cuts: Array) -> Array:
-    """A smaller envelope. Trims go by shares of it, so they shrink for each command to keep its own."""
+def scaled(policy: Drivable, params: Array, cuts: Array) -> Array:
+    """Another envelope. Trims go by shares of it, so they change for each command to keep its own."""
     forward, backward, left, turn = cuts
     scales = abs(features(np.array([(forward, left, turn), (-backward, left, turn)])))
     scales = scales.sum(axis=0) / np.count_nonzero(scales, axis=0)

@@ -4,9 +4,7 @@ The trot and the crawl are searched by CMA-ES. All candidates of a round meet th
 short trials rank them.
 """
 
-import itertools
 import math
-import re
 from collections.abc import Callable, Generator, Sequence
 from typing import Annotated, Any
 
@@ -17,7 +15,7 @@ from pydantic import Field
 from robotrl.episode import Episode, Proposal, Scenario
 from robotrl.errors import InputError
 from robotrl.learn.base import MAX_BATCH, Problem, Searcher, Step
-from robotrl.learn.driving.calibration import calibrated, way
+from robotrl.learn.driving.calibration import CALM, LEVEL, calibrated, level_trials, settled_s, way
 from robotrl.learn.driving.objective import Objective, asked, followed
 from robotrl.options import Options
 from robotrl.policies.drivable.policy import Drivable
@@ -31,7 +29,6 @@ Stage = Generator[list[Proposal], Sequence[Episode], None]
 Trials = Callable[[Array, int], list[Scenario]]  # from a candidate and the round's number
 Worth = Callable[[Array, Sequence[Episode]], list[float]]  # for each block of parameters
 
-LEVEL, CALM = Terrain(), Pushes(speed_m_s=0)
 SLOPE_DEG = 10.0  # the steepest that a wide stance is trained for
 _CRAWL, _FIT = 0.1, 0.03  # shares of the trials. The rounds that fit come to five times the second
 _LEAST_FIT, _MOST_FIT = 18, 192
@@ -114,13 +111,13 @@ class DriveSearch(Searcher):
 
     def _trot(self, budget: int) -> Stage:
         def trials(params: Array, number: int) -> list[Scenario]:
-            seconds, envelope = self._seconds(params, "trot"), self._policy.envelope(params)
+            seconds, envelope = settled_s(self._policy, params, "trot"), self._policy.envelope(params)
             corners = envelope.corners()
             mixed = envelope.drawn(2, np.random.default_rng(number))
             mixed = envelope.commands(envelope.shares(1e3 * mixed))
             ways = [corners[0], corners[1], *corners[2 + number % 2 :: 2]]
             hillside = Terrain(slope_deg=SLOPE_DEG * self._policy.sturdiness)
-            shove = Pushes(speed_m_s=self._shove_m_s(), every_s=seconds / 2.5)
+            shove = Pushes(speed_m_s=shove_m_s(self._policy), every_s=seconds / 2.5)
             return [
                 Scenario(0, vec3(corners[0] if number % 2 else mixed[0]), seconds, None, CALM),
                 Scenario(1, vec3(mixed[1]), seconds, hillside, shove),
@@ -151,7 +148,7 @@ class DriveSearch(Searcher):
             other = corners[1 + number % (len(corners) - 1)]
             return [
                 Scenario(0, vec3(corners[0]), self._over_sills_s(), self._sills(), CALM),
-                Scenario(1, vec3(other), self._seconds(params, "crawl"), None, CALM),
+                Scenario(1, vec3(other), settled_s(self._policy, params, "crawl"), None, CALM),
             ]
 
         def worth(params: Array, episodes: Sequence[Episode]) -> list[float]:
@@ -164,16 +161,10 @@ class DriveSearch(Searcher):
         )
 
     def _calibration(self, corners: int, mixed: int) -> Stage:
-        commands = [*self._corners(corners), *self._policy.envelope(self._best).drawn(mixed, self._rng)]
-        episodes = yield self._level(commands)
+        episodes = yield level_trials(self._policy, self._best, corners, mixed, self._rng)
         self._best = calibrated(
             self._policy, self._best, episodes[:corners], episodes[corners:], self.problem.one_robots_ratio
         )
-
-    def _corners(self, count: int) -> list[Array]:
-        """Each of the four speeds gets as many robots."""
-        corners = self._policy.envelope(self._best).corners()
-        return list(itertools.islice(itertools.cycle([*corners[:2], *corners]), count))
 
     def _stuck(self, count: int) -> Stage:
         """Too ready, and it crawls over mere bumps. Too slow, and it strains at an edge."""
@@ -182,7 +173,7 @@ class DriveSearch(Searcher):
         seconds, objective = self._over_sills_s(), self._objective
         rough = [Scenario(2 * n, vec3(ahead), seconds) for n in worlds]
         sills = [Scenario(2 * n + 1, vec3(ahead / (1 + n % 2)), seconds, self._sills(), CALM) for n in worlds]
-        ways, brief_s = np.tile(envelope.ways(), (_ROBOTS, 1)), self._seconds(self._best, "trot")
+        ways, brief_s = np.tile(envelope.ways(), (_ROBOTS, 1)), settled_s(self._policy, self._best, "trot")
         level = [Scenario(n, vec3(way), brief_s, LEVEL, CALM) for n, way in enumerate(ways)]
         candidates = [self._with(self._best, {"stuck_m": guess * factor}) for factor in _STUCK]
         episodes = iter(
@@ -236,34 +227,11 @@ class DriveSearch(Searcher):
                 mean[own] += (np.clip(cma.mean, 0, 1) - mean[own]) / max(number + 1 - int(0.75 * rounds), 1)
             self._best = parameters.from_cube(mean)
 
-    def _level(self, commands: Sequence[Array]) -> list[Proposal]:
-        params, seconds = (
-            self._with(self._best, {"stuck_m": math.inf}),
-            1.2 * self._seconds(self._best, "trot"),
-        )
-        return [
-            Proposal(params, scenario=Scenario(n, vec3(own), seconds, LEVEL, CALM))
-            for n, own in enumerate(commands)
-        ]
-
-    def _seconds(self, params: Array, gait: str) -> float:
-        """Time to settle, and then more than one cycle."""
-        rates_hz = [
-            value for name, value in self.parameters.named(params).items() if re.match(f"{gait}.*_hz", name)
-        ]
-        cycles = 2.3 if len(self._policy.strides.arms) > 2 else 4.0  # a biped settles, or falls, slowly
-        return round(0.2 + cycles / min(rates_hz), 1)
-
     def _over_sills_s(self) -> float:
         return round(1 + 1.5 * PITCH_M / (0.5 * float(self._best[0])), 1)
 
     def _sills(self) -> Terrain:
         return Terrain(sills_m=round(min(_SILL * self._reach, 0.05), 4))
-
-    def _shove_m_s(self) -> float:
-        """Twice the usual push for a wide stance. A narrow one cannot learn to bear so much more."""
-        share = self._policy.sturdiness
-        return round(_SHOVE * math.sqrt(GRAVITY_M_S2 * self._reach) * share * (1 + share) / 2, 2)
 
     def _shape(self, gait: str) -> list[str]:
         """Those figures of a gait that this body feels."""
@@ -280,6 +248,12 @@ class DriveSearch(Searcher):
         changed = params.copy()
         changed[list(map(self.parameters.names.index, values))] = list(values.values())
         return np.clip(changed, self.parameters.low, self.parameters.high)
+
+
+def shove_m_s(policy: Drivable) -> float:
+    """Twice the usual push for a wide stance. A narrow one cannot learn to bear so much more."""
+    share = policy.sturdiness
+    return round(_SHOVE * math.sqrt(GRAVITY_M_S2 * policy.spec.model.reach_m) * share * (1 + share) / 2, 2)
 
 
 def _cma(mean: Array, step: float, population: int) -> Any:

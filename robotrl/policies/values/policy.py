@@ -1,7 +1,8 @@
 """Take the choice of highest value. The parameters are the weights, then a scale for each unbounded signal."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -95,33 +96,7 @@ class Values(Policy):
         return self.explorer(params, 0.0, np.random.default_rng(0))
 
     def explorer(self, params: Array, amount: float, rng: Rng) -> Controller:
-        """`amount` is the chance of a random choice. Ties are broken at random too."""
-        choices, learnt, made, firsts = self.choices, self.split(params), list[list[float]](), list[State]()
-
-        def act(time_s: float, state: State) -> Array:
-            step = round(time_s / self.spec.period_s)
-            if step == 0:
-                choices.rewind()
-                made[:], firsts[:] = [], [state]
-            if step == 0 or choices.over(step, state):
-                seen = choices.see(firsts[0], state)
-                (worth,) = self.worth(*learnt, seen[None])
-                best = np.flatnonzero(worth > -np.inf if rng.random() < amount else worth == worth.max())
-                choices.begin(int(best[rng.integers(len(best))]), step)
-                made.append([step, choices.choice, *seen])
-            return choices.command(step, state)
-
-        def decisions(steps: int, state: State) -> Array:
-            if not (taken := [row for row in made if row[0] < steps]):
-                return np.zeros((0, 2))
-            return np.array(
-                [
-                    *taken,
-                    [steps, -1 if choices.over(steps, state) else CUT_SHORT, *choices.see(firsts[0], state)],
-                ]
-            )
-
-        return Controller(choices.start, act, decisions)
+        return epsilon_greedy(self.choices, partial(self.worth, *self.split(params)), amount, rng)
 
     def picture(self, params: Array) -> Json:
         signals, (weights, scaling) = self.choices.signals, self.split(params)
@@ -148,6 +123,36 @@ class Values(Policy):
             "values": worth.max(axis=2).tolist(),
             "greedy": np.where(known, worth.argmax(axis=2), -1).tolist(),
         }
+
+
+def epsilon_greedy(choices: Choices, values: Callable[[Array], Array], amount: float, rng: Rng) -> Controller:
+    """`amount` is the chance of a random choice. Ties are broken at random too."""
+    made, firsts = list[list[float]](), list[State]()
+
+    def act(time_s: float, state: State) -> Array:
+        step = round(time_s / choices.spec.period_s)
+        if step == 0:
+            choices.rewind()
+            made[:], firsts[:] = [], [state]
+        if step == 0 or choices.over(step, state):
+            seen = choices.see(firsts[0], state)
+            (worth,) = values(seen[None])
+            best = np.flatnonzero(worth > -np.inf if rng.random() < amount else worth == worth.max())
+            choices.begin(int(best[rng.integers(len(best))]), step)
+            made.append([step, choices.choice, *seen])
+        return choices.command(step, state)
+
+    def decisions(steps: int, state: State) -> Array:
+        if not (taken := [row for row in made if row[0] < steps]):
+            return np.zeros((0, 2))
+        return np.array(
+            [
+                *taken,
+                [steps, -1 if choices.over(steps, state) else CUT_SHORT, *choices.see(firsts[0], state)],
+            ]
+        )
+
+    return Controller(choices.start, act, decisions)
 
 
 def refuse_beyond_memory(kind: str, features: int, choices: int) -> None:
