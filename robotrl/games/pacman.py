@@ -145,7 +145,7 @@ class Pacman:
 
 @dataclass(frozen=True, kw_only=True)
 class PacmanView(ObservationSpec):
-    """Its signals are a frame. The observation itself is the state, which is far smaller."""
+    """It reads a frame. The observation itself is the state, which is far smaller."""
 
     game: Pacman
 

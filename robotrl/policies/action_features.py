@@ -40,5 +40,5 @@ class ActionFeatures(Policy):
 
 def epsilon_greedy(values: Array, epsilon: float, rng: Rng) -> int:
     """Ties are broken at random."""
-    best = np.flatnonzero((values == values.max()) | (rng.random() < epsilon))
+    best = np.flatnonzero(~(values < values.max()) | (rng.random() < epsilon))
     return int(best[rng.integers(len(best))])

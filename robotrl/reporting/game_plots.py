@@ -1,16 +1,22 @@
 """What the learners of games show of themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from scipy.special import betaincinv
 
+from robotrl.games.pacman import PLANES
 from robotrl.reporting.history import History
-from robotrl.reporting.plots import BLUE, GREY, RED, svg
+from robotrl.reporting.plots import BLUE, GREY, RED, new_figure, svg
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Checkpoint
-from robotrl.types import Json
+from robotrl.types import Array, Json
+
+_COLOURS = {"wall": "#24304a", "dot": "#b3cff0", "ghost_before": "#f0b9b2", "pacman": "#f2c200", "ghost": RED}
+_PACMAN = [(PLANES.index(name), colour) for name, colour in _COLOURS.items()]
 
 
 class Section(NamedTuple):
@@ -51,4 +57,56 @@ def _features(history: History, kept: dict[str, Json]) -> Iterator[Section]:
     yield Section("Features beside a table" if table else "Features", svg(figure), " ".join(said))
 
 
-_BY_METHOD = {"approximate-q": _features}
+def _strength(history: History, kept: dict[str, Json]) -> Iterator[Section]:
+    if not (rounds := [each for each in history.rounds if each.score is not None]):
+        return
+    figure, axes = new_figure(3.2)
+    games, shares, counts = np.array([(r.figures["games"], r.score, r.trials) for r in rounds], float).T
+    wins = np.rint(shares * counts)
+    low, high = betaincinv(wins + 0.5, counts - wins + 0.5, [[0.025], [0.975]])  # Jeffreys' interval
+    axes.fill_between(games, 100 * low, 100 * high, color=BLUE, alpha=0.2, lw=0)
+    axes.plot(games, 100 * shares, ".-", color=BLUE)
+    axes.axhline(50, color=GREY, ls="--", lw=1)
+    axes.set(xlabel="games of self-play", ylabel="won, %", xlim=(0, None), ylim=(0, 100))
+    caption = f"Each point is {counts[0]:g} games against the task's opponent, with its 95 % interval."
+    yield Section("Strength against games played", svg(figure), caption)
+
+
+def _imagined(history: History, kept: dict[str, Json]) -> Iterator[Section]:
+    if not ((shown := kept.get("imagined")) and history.rounds):
+        return
+    depth, count = len(shown["choices"][0]), len(shown["choices"])
+    colours = _PACMAN if history.summary.header.model.name == "pacman" else ()
+    figure = Figure((9, 0.7 + 1.3 * (depth + 1)), layout="constrained")
+    panels = figure.subplots(depth + 1, 2 * count, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
+    for number, choices in enumerate(shown["choices"]):
+        for column, side in enumerate(("real", "imagined"), 2 * number):
+            frames = [shown["real"]["frames"][number][0], *shown[side]["frames"][number][-depth:]]
+            steps = zip(choices, shown[side]["rewards"][number], strict=True)
+            titles = [side, *(f"{shown['names'][int(choice)]}: {reward:+.1f}" for choice, reward in steps)]
+            for axes, frame, title in zip(panels[:, column], frames, titles, strict=True):
+                axes.imshow(_painted(np.reshape(frame, shown["image"]), colours), interpolation="none")
+                axes.set_title(title, fontsize=9)
+    caption = (
+        "From each top frame the model is given only the moves that were really made. Above each later frame are "
+        "its move and reward. A faint cell is one that the model is unsure of."
+        + " Pacman is yellow, dots are blue, and a ghost is red with a pink trail."
+        * bool(colours)
+    )
+    if (errors := history.rounds[-1].figures).keys() >= {"frame_error", "reward_error"}:
+        caption += (
+            f" After {depth} steps {errors['frame_error']:.3g} pixels are wrong, on average. "
+            f"The next reward's RMS error is {errors['reward_error']:.2g}."
+        )
+    yield Section("Imagined frames beside real ones", svg(figure), caption)
+
+
+def _painted(planes: Array, colours: Sequence[tuple[int, str]]) -> Array:
+    """Each plane is as opaque as it is likely."""
+    picture = np.full((*planes.shape[:2], 3), 0.95)
+    for plane, colour in colours or [(n, f"C{n}") for n in range(planes.shape[2])]:
+        picture += planes[..., plane, None] * (to_rgb(colour) - picture)
+    return np.clip(picture, 0, 1)
+
+
+_BY_METHOD = {"approximate-q": _features, "td-lambda": _strength, "i2a": _imagined}

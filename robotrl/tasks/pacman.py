@@ -13,7 +13,7 @@ from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.robot.state import Layout
 from robotrl.tasks.base import Outcome
-from robotrl.tasks.external import ExternalEnv, ExternalOptions, Step, Steps
+from robotrl.tasks.external import Batch, ExternalEnv, ExternalOptions, Step, Steps
 from robotrl.types import Array, Rng
 
 _Row = Annotated[str, Field(min_length=1, max_length=50)]
@@ -40,18 +40,19 @@ class PacmanTask(ExternalEnv):
         self._game = game = Pacman(
             options.maps[name], options.points, options.chase, options.scatter, f"task.maps.{name}"
         )
+
         signals = tuple(
             Signal(f"{PLANES[plane]}_{row}_{column}", low=0, high=1, levels=2)
             for row, column, plane in np.ndindex(game.shape)
         )
 
-        def read(_: Array, now: Array) -> Array:
+        def read(_: Array, now: Array) -> Any:
             frames = game.frames(now.reshape(-1, game.size).astype(np.int64))
-            return frames.reshape(*now.shape[:-1], -1).astype(float)
+            return frames.reshape(*now.shape[:-1], -1)
 
         options = options.model_copy(update={"map": name})
         super().__init__(options, "pacman", signals, Command.CHOICE, dict.fromkeys(MOVES, (-1.0, 1.0)))
-        self.view = PacmanView(signals, read, frozenset({"observation"}), game=game)
+        self.view = PacmanView(signals, read, self.view.needs, game.shape, game=game)
         self.spec = replace(self.spec, layout=Layout({"observation": game.size}), view=self.view)
 
     def reset(self, rng: Rng) -> Array:
@@ -62,5 +63,21 @@ class PacmanTask(ExternalEnv):
         self._states, rewards, over = self._game.step(self._states, command.argmax(keepdims=True), self._rng)
         return Step(np.array(self._states[0], dtype=float), float(rewards[0]), bool(over[0]))
 
+    def batch(self, size: int, rng: Rng) -> Batch:
+        return _Games(self._game, size, rng)
+
     def outcome(self, trace: Trace, measures: dict[str, float]) -> Outcome:
         return Outcome(float(trace.rewards.sum()), bool(self._game.cleared(trace.observations[-1:])[0]))
+
+
+class _Games(Batch):
+    def __init__(self, game: Pacman, size: int, rng: Rng) -> None:
+        self._game, self._rng, self._states = game, rng, np.zeros((size, game.size), np.int64)
+
+    def reset(self, rows: list[int]) -> np.ndarray:
+        self._states[rows] = self._game.start(len(rows), self._rng)
+        return np.asarray(self._states[rows])
+
+    def step(self, commands: Array) -> tuple[np.ndarray, Array, np.ndarray, np.ndarray]:
+        self._states, rewards, over = self._game.step(self._states, commands.argmax(axis=1), self._rng)
+        return self._states.copy(), rewards, over, np.zeros_like(over)
