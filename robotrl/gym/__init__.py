@@ -10,7 +10,9 @@ from robotrl.gym.vector import RobotVectorEnv
 __all__ = ["RobotEnv", "RobotVectorEnv"]
 
 for _name, _path in shipped_configs().items():
-    if "robot" in yaml.safe_load(_path.read_bytes()):
+    _config = yaml.safe_load(_path.read_bytes())
+    # These learners' configs repeat another's robot and task.
+    if "robot" in _config and _config["search"]["method"] not in ("dqn", "ppo"):
         gymnasium.register(
             f"robotrl/{_name}-v0",
             "robotrl.gym:RobotEnv",

@@ -12,11 +12,12 @@ from robotrl.policies.neural.network import Network
 from robotrl.types import Rng
 
 
-def q_loss(online: Module, target: Module, sample: Sample, double: bool) -> Any:
+def q_loss(online: Module, target: Module, sample: Sample, double: bool, huber: float) -> Any:
     later = target(sample.after)
     best = jnp.where(sample.allowed, online(sample.after) if double else later, -jnp.inf).argmax(axis=1)
     wanted = sample.reward + sample.discount * _of(later, best)
-    return (sample.counts * optax.huber_loss(_of(online(sample.before), sample.choice), wanted)).mean()
+    losses = optax.huber_loss(_of(online(sample.before), sample.choice), wanted, delta=huber)
+    return (sample.counts * losses).mean()
 
 
 def _of(values: Any, choices: Any) -> Any:
@@ -32,7 +33,9 @@ class DoubleQ:
 
         def update(online: Module, moments: Any, target: Module, samples: Sample, rate: Any) -> Any:
             def step(carried: Any, sample: Sample) -> Any:
-                loss, slopes = jax.value_and_grad(q_loss)(carried[0], target, sample, options.double)
+                loss, slopes = jax.value_and_grad(q_loss)(
+                    carried[0], target, sample, options.double, options.huber
+                )
                 return descended(adam, *carried, slopes, rate), loss
 
             carried, losses = jax.lax.scan(step, (online, moments), samples)

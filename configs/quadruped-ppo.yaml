@@ -1,0 +1,32 @@
+# PPO learns a correction to a drivable gait, for a wider envelope. It needs the `neural` extra.
+#   robotrl train quadruped-drive --out runs/dog
+#   robotrl train quadruped-ppo --set policy.gait=runs/dog
+version: 1
+
+robot:
+  model: quadruped
+  servo: sts3215
+
+task:
+  name: drive
+
+policy:
+  name: corrected
+  # gait: runs/dog  # without it, the gait's first guess is corrected
+
+simulation:
+  engine: pybullet  # for the verdict, `eval` and `drive`. It learns in MuJoCo
+
+search:
+  method: ppo
+  steps: 500000  # of a tenth of a stride each
+  rounds: 8
+  envs: 96
+  horizon: 16
+  batch: 384
+  epochs: 5
+  discount: 0.93
+  trace: 0.85
+  noise: 0.3
+  verdict_trials: 10
+  seed: 0
