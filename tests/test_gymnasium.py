@@ -17,7 +17,10 @@ IDS = sorted(name for name in gymnasium.registry if name.startswith("robotrl/"))
 
 
 def test_every_shipped_robot_is_registered():
-    assert len(IDS) == 11 and {"robotrl/quadruped-gait-v0", "robotrl/quadruped-drive-v0"} <= set(IDS)
+    assert {f"robotrl/{name}-v0" for name in ("quadruped-gait", "quadruped-drive", "arm", "crawler")} <= set(
+        IDS
+    )
+    assert not {"robotrl/acrobot-v0", "robotrl/crawler-dqn-v0"} & set(IDS)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
