@@ -39,19 +39,27 @@ class Dmp(Primitive):
             yield from (Parameter(f"{name}_w{n}_rad", "rad", 0.0, -reach, reach) for n in range(1, count + 1))
 
     def controller(self, params: Array) -> Controller:
-        rows = params[1:].reshape(len(self._goal), -1)
-        table = self._base + np.outer(self._arrival, rows[:, 0] - self._goal) + self._broad @ rows[:, 1:].T
-        rate = 1 / (params[0] * self._s[1])
+        table, rate = self._table(params)
 
         def act(time_s: float, state: State) -> Array:
             return between(table, time_s * rate)
 
         return Controller(self._first, act)
 
+    def played(self, params: Array, times: Array) -> Array:
+        """(times, rows, joints): what the controller of each row of parameters gives."""
+        return np.stack([between(table, times * rate) for table, rate in map(self._table, params)], axis=1)
+
     def influence(self, times: Array) -> Array:
         shares = normalised(self._activations(self.options.weights, times / self.parameters.start[0]))
         always = np.ones((len(times), 1))
         return np.hstack([always, *[np.hstack([always, shares])] * len(self._goal)])
+
+    def _table(self, params: Array) -> tuple[Array, float]:
+        """Rows of angles, and how many of them pass in a second."""
+        rows = params[1:].reshape(len(self._goal), -1)
+        table = self._base + np.outer(self._arrival, rows[:, 0] - self._goal) + self._broad @ rows[:, 1:].T
+        return table, 1 / (params[0] * self._s[1])
 
     def _activations(self, count: int, s: Array) -> Array:
         distance = np.minimum(s, 1.0)[:, None] * (count - 1) - np.arange(count)

@@ -62,6 +62,7 @@ def fitted(responses: Array, wanted: Array) -> Array:
     return np.asarray(scaled @ np.linalg.solve(normal + ridge, scaled.T @ wanted))
 
 
-def between(table: Array, row: float) -> Array:
-    whole, part = divmod(min(row, len(table) - 1.000001), 1.0)
-    return np.asarray(table[int(whole)] + part * (table[int(whole) + 1] - table[int(whole)]))
+def between(table: Array, row: float | Array) -> Array:
+    row = np.minimum(row, len(table) - 1.000001)
+    whole = row.astype(int)
+    return np.asarray(table[whole] + (row - whole)[..., None] * (table[whole + 1] - table[whole]))

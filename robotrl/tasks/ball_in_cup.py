@@ -101,7 +101,7 @@ class BallInCup(Task):
 
     def flight(self, trace: Trace) -> Flight:
         toy, model = self._toy, self.spec.model
-        times, ball = _believable(taken_at(trace, "ball"), trace["ball"], toy.string_m)
+        times, ball = sightings(trace, toy.string_m)
         joints = trace.resampled("position", times) if "position" in trace.layout else trace.commanded(times)
         _, rim, opening = toy.carried(model.body, dict(zip(model.names, joints.T, strict=True)))
         offset = ball - rim
@@ -128,8 +128,9 @@ def _nearness(miss_m: float) -> float:
     return math.exp(-100 * miss_m**2)
 
 
-def _believable(times: Array, ball: Array, string_m: float) -> tuple[Array, Array]:
-    """The readings that arrived, without jumps that no ball could make."""
+def sightings(trace: Trace, string_m: float) -> tuple[Array, Array]:
+    """The times and places of the ball's readings that arrived, without jumps that no ball could make."""
+    times, ball = taken_at(trace, "ball"), trace["ball"]
     kept: list[int] = []
     for index in np.flatnonzero(np.isfinite(ball).all(axis=1)).tolist():
         reach = min(_TOP_SPEED_M_S * (times[index] - times[kept[-1]]), 3 * string_m) if kept else math.inf
