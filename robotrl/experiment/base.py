@@ -17,7 +17,7 @@ from robotrl.learn.base import Checkpoints, Problem, Searcher
 from robotrl.learn.neural.base import NeuralLearner, OnlineLearner
 from robotrl.operator import Operator
 from robotrl.policies.base import Policy
-from robotrl.policies.neural.base import Actor
+from robotrl.policies.neural.base import Actor, NetworkIO
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import Rollout
 from robotrl.rollout.streams import ExternalStream, Stream
@@ -149,8 +149,12 @@ class ExternalExperiment(Experiment):
         return Rollout(lambda _: OneExternalEnv(self.task), self.task, self.policy)
 
     def stream(self, size: int) -> Stream:
-        assert isinstance(self.policy, Actor)
-        return ExternalStream(self.task, self.policy.batch_io, size)
+        def io(size: int) -> NetworkIO:
+            """A learner that plays by itself only counts on its stream, and never asks for this."""
+            assert isinstance(self.policy, Actor)
+            return self.policy.batch_io(size)
+
+        return ExternalStream(self.task, io, size)
 
 
 def files_read(config: Path | None, calibration: str | None) -> Json:

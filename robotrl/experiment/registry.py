@@ -28,6 +28,8 @@ SEARCHERS = {
     "lspi": "robotrl.learn.values.least_squares:Lspi",
     "fitted-q": "robotrl.learn.values.least_squares:FittedQ",
     "approximate-q": "robotrl.learn.games.approximate_q:ApproximateQ",
+    "i2a": "robotrl.learn.games.i2a:I2a",
+    "td-lambda": "robotrl.learn.games.td_lambda:TdLambda",
     "guided": "robotrl.learn.guided.searcher:Guided",
     "dqn": "robotrl.learn.neural.dqn:Dqn",
     "ppo": "robotrl.learn.neural.ppo:Ppo",
@@ -43,6 +45,8 @@ POLICIES = {
     "rbf": "robotrl.policies.feedback:Rbf",
     "values": "robotrl.policies.values.policy:Values",
     "action-features": "robotrl.policies.action_features:ActionFeatures",
+    "imagination": "robotrl.policies.neural.imagination:Imagination",
+    "afterstates": "robotrl.policies.neural.afterstates:AfterstateValues",
     "visuomotor": "robotrl.policies.neural.visuomotor:Visuomotor",
     "dmp": "robotrl.policies.dmp:Dmp",
     "rhythmic-dmp": "robotrl.policies.rhythmic_dmp:RhythmicDmp",
@@ -63,6 +67,7 @@ TASKS = {
     "navigate": "robotrl.tasks.navigate:Navigate",
     "grid": "robotrl.tasks.grid:Grid",
     "pacman": "robotrl.tasks.pacman:PacmanTask",
+    "backgammon": "robotrl.tasks.backgammon:Backgammon",
     "gymnasium": "robotrl.tasks.gymnasium_env:GymnasiumEnv",
 }
 SENSORS = {

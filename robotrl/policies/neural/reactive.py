@@ -91,6 +91,8 @@ class _ReactiveIO(NetworkIO):
         if self._first is not None:
             self._first[self._fresh], self._fresh = values[self._fresh], []
             values = np.nan_to_num(np.array(list(map(self._view.read, self._first, values))))
+        else:
+            values = self._view.read(values, values)
         return self._inputs.of(values)
 
     def commands(self, states: States, actions: NDArray[Any]) -> Array:
