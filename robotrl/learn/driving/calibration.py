@@ -65,8 +65,12 @@ def calibrated(
     corners: Sequence[Episode],
     mixed: Sequence[Episode],
     allowed_ratio: float,
+    power: float = 2.5,
 ) -> Array:
-    """From trials of `params` on many robots. Without `mixed` commands, only the envelope is fitted."""
+    """From trials of `params` on many robots. Without `mixed` commands, only the envelope is fitted.
+
+    A speed is cut by this `power` of its excess of current. Where most of that bears the weight, it must be well over 1.
+    """
     envelope, changed, cuts = policy.envelope(params), params.copy(), np.ones(4)
     for number, gain in enumerate(map(policy.parameters.names.index, GAINS)):
         own = [episode for episode in corners if way(asked(episode)) == number]
@@ -78,8 +82,7 @@ def calibrated(
         kept = min(float(np.mean([followed(episode, envelope) for episode in done])), 1.0)
         changed[[number, gain]] *= kept, 1 / kept
         ratios = np.array([episode.measures["stride_current_ratio"] for episode in done])
-        # Most of the current bears the weight, so speed must fall by far more than the excess.
-        cut = (allowed_ratio / (ratios.mean() + _SIGMAS * ratios.std(ddof=1))) ** 2.5
+        cut = (allowed_ratio / (ratios.mean() + _SIGMAS * ratios.std(ddof=1))) ** power
         # A biped falls about as often at any speed.
         safer = (len(done) / len(own)) ** (3 if len(policy.strides.arms) > 2 else 1)
         cuts[number] = np.clip(min(cut, safer), _MOST_CUT, 1.0)
