@@ -20,6 +20,7 @@ SEARCHERS = {
     "transfer": "robotrl.learn.sim2real.transfer:Transfer",
     "power": "robotrl.learn.policy_search.power:Power",
     "pi2": "robotrl.learn.policy_search.pi2:Pi2",
+    "ball-model": "robotrl.learn.ball_model.searcher:BallModel",
     "reinforce": "robotrl.learn.policy_search.policy_gradient:Reinforce",
     "natural-actor-critic": "robotrl.learn.policy_search.policy_gradient:NaturalActorCritic",
     "pilco": "robotrl.learn.pilco.searcher:Pilco",
