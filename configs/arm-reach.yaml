@@ -9,7 +9,7 @@ robot:
   camera:  # it faces the arm, and looks down on the table
     at_m: [0.42, 0, 0.33]
     look_at_m: [0.19, 0, 0.02]
-    fov_deg: 34
+    fov_deg: 38  # the convolutions lose six pixels at each edge
     pixels: 48
 
 task:

@@ -21,6 +21,7 @@ _POSE = "socket.pose"
 _HOLD_S = 0.5
 _SIDEWAYS = 3.0  # a miss across counts so many times a miss in height, so that the tip comes down from above
 _UPRIGHT = 0.5  # a hand that lies level counts as a miss of this share of its length
+_HOVER = 0.4  # of `within_m`. A planner aims so far above the seat: on it, the least error would press on the floor
 _LEAST_SPREAD_M = 0.01
 
 
@@ -99,7 +100,7 @@ class Insert(TermTask):
             np.stack([signals[name] for name in names], axis=-1)
             for names in (self._joints, ("socket_x", "socket_y", "socket_z"))
         )
-        misses, hands = self._misses(poses, places)
+        misses, hands = self._misses(poses, places + np.array([0, 0, _HOVER * self.options.within_m]))
         return np.concatenate([misses * (_SIDEWAYS, _SIDEWAYS, 1), _UPRIGHT * hands[..., :2]], axis=-1)
 
     def _misses(self, poses: Array, places: Array) -> tuple[Array, Array]:
