@@ -45,7 +45,7 @@ class Pacman:
         """A ghost heads for Pacman with the chance `chase`. `key` names the map in a refusal."""
         marks = _read(rows, key)
         self.points, self._chase, self._scatter = points, chase, scatter
-        self.shape = (*marks.shape, len(PLANES))
+        self.shape = len(rows), len(rows[0]), len(PLANES)
         self._places = np.flatnonzero(marks != _WALL)
         cells, floor = np.arange(len(self._places)), marks.ravel()[self._places]
         numbers = np.full(marks.shape, -1)

@@ -16,7 +16,7 @@ from robotrl.types import Array, Rng
 
 
 class ActionFeatures(Policy):
-    commands = (Command.CHOICE,)
+    commands = tuple(Command)  # so that another task is refused by name
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         self.game = pacman_of(spec.view, "policy.name")

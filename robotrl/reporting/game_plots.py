@@ -13,7 +13,7 @@ from robotrl.reporting.history import History
 from robotrl.reporting.plots import BLUE, GREY, RED, new_figure, svg
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Checkpoint
-from robotrl.types import Array, Json
+from robotrl.types import Array, Json, clip
 
 _COLOURS = {"wall": "#24304a", "dot": "#b3cff0", "ghost_before": "#f0b9b2", "pacman": "#f2c200", "ghost": RED}
 _PACMAN = [(PLANES.index(name), colour) for name, colour in _COLOURS.items()]
@@ -106,7 +106,7 @@ def _painted(planes: Array, colours: Sequence[tuple[int, str]]) -> Array:
     picture = np.full((*planes.shape[:2], 3), 0.95)
     for plane, colour in colours or [(n, f"C{n}") for n in range(planes.shape[2])]:
         picture += planes[..., plane, None] * (to_rgb(colour) - picture)
-    return np.clip(picture, 0, 1)
+    return clip(picture, 0, 1)
 
 
 _BY_METHOD = {"approximate-q": _features, "td-lambda": _strength, "i2a": _imagined}

@@ -52,7 +52,7 @@ class PacmanTask(ExternalEnv):
 
         options = options.model_copy(update={"map": name})
         super().__init__(options, "pacman", signals, Command.CHOICE, dict.fromkeys(MOVES, (-1.0, 1.0)))
-        self.view = PacmanView(signals, read, self.view.needs, game.shape, game=game)
+        self.view = PacmanView(signals, read, frozenset({"observation"}), game.shape, game=game)
         self.spec = replace(self.spec, layout=Layout({"observation": game.size}), view=self.view)
 
     def reset(self, rng: Rng) -> Array:
@@ -60,7 +60,9 @@ class PacmanTask(ExternalEnv):
         return np.array(self._states[0], dtype=float)
 
     def step(self, command: Array) -> Step:
-        self._states, rewards, over = self._game.step(self._states, command.argmax(keepdims=True), self._rng)
+        self._states, rewards, over = self._game.step(
+            self._states, command.argmax(0, keepdims=True), self._rng
+        )
         return Step(np.array(self._states[0], dtype=float), float(rewards[0]), bool(over[0]))
 
     def batch(self, size: int, rng: Rng) -> Batch:

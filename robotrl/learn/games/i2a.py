@@ -39,7 +39,7 @@ class I2aOptions(PpoOptions):
 
 class I2a(Ppo):
     Options = I2aOptions
-    policies = ("imagination",)
+    policies = ("imagination",)  # type: ignore[assignment]
     stages_trials = False
     policy: Imagination
 

@@ -61,9 +61,8 @@ class TdLambda(OnlineLearner):
             losses.append(self._fit.fit(inputs, targets.ravel(), ended[:-1].ravel(), rate, own))
             self._games += int(over.sum())
             stream.count(over.size)
-        player = self._policy.player(self.recommend(), testing)
-        for _ in range(options.test_games):
-            stream.count(0, [float(wins(player, self._policy.view.opponent, testing))])
+        players = self._policy.player(self.recommend(), testing), self._policy.view.opponent
+        stream.count(0, [float(wins(*players, testing)) for _ in range(options.test_games)])
         return {"games": self._games, "loss": float(np.mean(losses))}
 
     def recommend(self) -> Array:
@@ -79,7 +78,7 @@ class TdLambda(OnlineLearner):
     def _played(self, games: Games) -> list[np.ndarray]:
         """(moves, games) of each: the chosen board, its value, and whether it ended the turn, and the game.
 
-        Each half of a double is chosen as if it were the whole turn, which takes a third of the time.
+        Each half of a double is chosen as if it were the whole turn, which saves listing every pair of halves.
         """
         log_odds, rows = self._policy.log_odds(self._fit.weights()), []
         for _ in range(_STRETCH + 1):

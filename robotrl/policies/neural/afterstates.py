@@ -25,7 +25,7 @@ class AfterstateOptions(PolicyOptions):
 
 class AfterstateValues(NetworkPolicy):
     Options = AfterstateOptions  # type: ignore[assignment]
-    commands = (Command.ACTION,)
+    commands = tuple(Command)  # so that another task is refused by name
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
         self.view = backgammon_of(spec.view, "policy.name")
