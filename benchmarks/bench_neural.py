@@ -8,6 +8,7 @@ The parts are those of PARTS, below. RUNS=folder keeps what is finished, so a la
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import robotrl
@@ -17,6 +18,10 @@ from robotrl.store.folder import RunFolder
 from robotrl.store.records import Round, Tried
 
 
+def megabytes(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()) / 1e6
+
+
 def timed(config, seed, overrides):
     """The run, its records, its CPU seconds, and its folder's greatest size in MB."""
 
@@ -24,8 +29,7 @@ def timed(config, seed, overrides):
         most = 0
 
         def stepped(self, *_):
-            size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
-            self.most = max(self.most, size / 1e6)
+            self.most = max(self.most, megabytes(folder))
 
     with tempfile.TemporaryDirectory() as folder:
         began, sizes = time.process_time(), Sizes()
@@ -37,10 +41,10 @@ def timed(config, seed, overrides):
 
 
 def game(config, seed, overrides):
-    run, records, cpu_s, megabytes = timed(config, seed, overrides)
+    run, records, cpu_s, size = timed(config, seed, overrides)
     rounds = [record for record in records if isinstance(record, Round)]
     last = rounds[-1].checked if rounds[-1].checked is not None else run.verdict.result.mean
-    return run.verdict.result.mean, last, cpu_s, megabytes
+    return run.verdict.result.mean, last, cpu_s, size
 
 
 def atari(config, seed):
@@ -49,6 +53,22 @@ def atari(config, seed):
     _, records, _, _ = timed(config, seed, brief | {"search.verdict_trials": 2, "task.steps": 200})
     first, second = (record for record in records if isinstance(record, Round))
     return [(second.steps - first.steps) / second.cpu_s]
+
+
+def million(config, seed):
+    """A million steps with few updates, broken off half-way and resumed."""
+
+    class Break(robotrl.Progress):
+        def stepped(self, steps, _):
+            if steps > 550_000:
+                raise KeyboardInterrupt
+
+    changes = {"search.steps": 10**6, "search.envs": 64, "search.horizon": 32, "search.check_trials": 0}
+    with tempfile.TemporaryDirectory() as folder:
+        with suppress(KeyboardInterrupt):
+            robotrl.train(config, folder, seed=seed, overrides=changes, progress=Break())
+        broken = megabytes(folder)
+        return robotrl.resume(folder).steps, broken, megabytes(folder)
 
 
 def crawler(config, seed):
@@ -80,6 +100,7 @@ PARTS = {
     "crawler": (crawler, CRAWLERS, TEN_SEEDS, CRAWL),
     "virtual": (virtual, CRAWLERS, FIVE_SEEDS, SERIAL),
     "atari": (atari, ("atari-dqn",), FIVE_SEEDS, {"steps for each CPU second": 0}),
+    "million": (million, ("cartpole-dqn",), [1], {"steps": 0, "MB when broken off": 1, "MB at the end": 1}),
     "minatar": (game, ("minatar-dqn",), FIVE_SEEDS, GAME),
 }
 

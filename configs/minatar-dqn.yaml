@@ -13,7 +13,7 @@ policy:
 
 search:
   method: dqn
-  steps: 400000
+  steps: 600000
   rounds: 10
   envs: 16
   horizon: 8

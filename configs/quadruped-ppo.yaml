@@ -19,14 +19,15 @@ simulation:
 
 search:
   method: ppo
-  steps: 500000  # of a tenth of a stride each
-  rounds: 8
+  steps: 450000  # of a tenth of a stride each
+  rounds: 9
   envs: 96
   horizon: 16
   batch: 384
   epochs: 5
+  rate: 0.0007
   discount: 0.93
   trace: 0.85
-  noise: 0.3
+  noise: 0.17
   verdict_trials: 10
   seed: 0

@@ -77,7 +77,7 @@ class Experiment(ABC):
         searcher = kind(problem, options)
         online = isinstance(searcher, OnlineLearner) and searcher.online
         if online and self.config.search.trials != SearchSection().trials:
-            raise InputError("this searcher counts steps, not trials; set search.steps", "search.trials")
+            raise InputError("this searcher counts steps; remove this, and set search.steps", "search.trials")
         require_sensors(searcher.needs, self.task, self.on_port, "search.method")
         return searcher
 

@@ -20,9 +20,10 @@ from robotrl.robot.terrain import Pushes, Terrain
 from robotrl.rollout.streams import Shaping
 from robotrl.types import Array, Rng, clip, vec3
 
-_TRACKING, _ROUGH_HEAT, _RISK = 3.0, 0.3, 8.0  # weights, where heat on a level floor has 1
-_USUAL, _MOST, _STOP = 1.0, 8.0, 40.0  # costs of a decision
-_SMOOTH, _WARMING = 0.25, 1.0  # cycles of the gait: twice over for the velocity, and for the squared current
+# Weights, where heat on a level floor has 1. Going slower than told must cost more than the heat that it saves.
+_ACROSS, _ALONG, _ROUGH_HEAT, _RISK = 1.5, 5.0, 0.3, 8.0
+_USUAL, _MOST, _STOP = 2.0, 12.0, 50.0  # costs of a decision
+_SMOOTH, _WARMING = 0.3, 1.0  # cycles of the gait: twice over for the velocity, and for the squared current
 _CLOSE = 0.03  # of the envelope
 _EASY_TILT_RAD = 0.27
 _FITS = ((48, 72), (48, 72), (96, 0))  # trials at the corners, and with mixed commands
@@ -46,7 +47,10 @@ def fitted(
     for number, (corners, mixed) in enumerate(_FITS):
         problem.desk.thinking("Fitting the envelope", number / len(_FITS))
         episodes = run(level_trials(policy, params, corners, mixed, rng))
-        params = calibrated(policy, params, episodes[:corners], episodes[corners:], problem.one_robots_ratio)
+        # Beyond the gait's own envelope, the current grows about as the speed does.
+        params = calibrated(
+            policy, params, episodes[:corners], episodes[corners:], problem.one_robots_ratio, 1.0
+        )
     return params
 
 
@@ -100,14 +104,15 @@ class GaitShaping(Shaping):
         heat = (np.minimum(self._squares, 1.2) ** 2 * squares).sum(axis=1)
         tilt = np.hypot(*after["tilt"].T) - _EASY_TILT_RAD * (not self._biped)
         touch = after["overlap"][:, 0] / self._touch_m - 0.6 if "overlap" in after.layout else 0.0
-        miss = np.sqrt((self._errors[1] ** 2).sum(axis=1) + _CLOSE**2)
+        weights = _ACROSS + _ALONG * abs(self._envelope.shares(io.following))
+        miss = (weights * np.hypot(self._errors[1], _CLOSE)).sum(axis=1)
         risk = np.maximum(tilt, 0.0) + np.maximum(touch, 0.0)
         self._terms.append([miss.mean(), heat.mean(), risk.mean()])
-        cost = _TRACKING * miss + np.where(self._level, 1.0, _ROUGH_HEAT) * heat + _RISK * risk
+        cost = miss + np.where(self._level, 1.0, _ROUGH_HEAT) * heat + _RISK * risk
         return np.asarray(_USUAL - _MOST * np.tanh(cost / _MOST)) / self._policy.hold
 
     def figures(self) -> dict[str, float]:
-        """The mean of each term of the cost, before its weight."""
+        """The mean of each kind of cost."""
         return dict(zip(("miss", "heat", "risk"), np.mean(self._terms, axis=0).tolist(), strict=True))
 
     def privileged(self, io: NetworkIO) -> Array:

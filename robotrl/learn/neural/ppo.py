@@ -35,7 +35,7 @@ class PpoOptions(OnlineOptions):
     max_gradient: PositiveFloat = 0.5
     noise: PositiveFloat = 0.5  # the actions' first spread, where they run from −1 to 1. It is learnt
     scale_rewards: bool = True  # so that the returns have a spread of about one
-    widen: Annotated[float, Field(ge=0.5, le=2)] = 1.35  # times a corrected gait's envelope, to practise in
+    widen: Annotated[float, Field(ge=0.5, le=2)] = 1.3  # times a corrected gait's envelope, to practise in
 
 
 class Ppo(OnlineLearner):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotrl.errors import InputError
 from robotrl.policies.network_io import ActionScale
 from robotrl.policies.neural.base import Actor, NetworkIO
 from robotrl.policies.neural.network import Network
@@ -48,6 +49,8 @@ class Reactive(Actor):
     commands = tuple(Command)
 
     def __init__(self, spec: RobotSpec, options: Any) -> None:
+        if "command" in spec.layout:
+            raise InputError("this policy follows no command; use `corrected`", "policy.name")
         self.view = view = spec.view or joint_signals(spec, ("position", "velocity"))
         self.needs = view.needs
         self.inputs = inputs = Inputs(() if view.image else view.signals, True, bool(spec.model.joints))
