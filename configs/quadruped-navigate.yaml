@@ -13,7 +13,7 @@ task:
 
 policy:
   name: values
-  skills:  # each is a run's folder, or its policy.json
+  skills:  # each is a run's folder, its policy.json, or a file of skills
     forward: quadruped-navigate.forward.json
     left: quadruped-navigate.left.json
     right: quadruped-navigate.right.json

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from robotrl.api.runs import _engine
+from robotrl.api.runs import engine_setting
 from robotrl.experiment.driving import Drive
 from robotrl.experiment.hardware import Port
 from robotrl.experiment.preparation import Overrides
@@ -72,5 +72,5 @@ def _prepared(
 ) -> Drive:
     given = run.folder if isinstance(run, Summary) else run
     target = ExecutionTarget(progress or Progress(), 1, port, yes, config)
-    folder, changes = as_run(given, {**(overrides or {}), **_engine(engine, port)}, target.progress)
+    folder, changes = as_run(given, {**(overrides or {}), **engine_setting(engine, port)}, target.progress)
     return Drive(folder, changes, target, seed, trim, report)

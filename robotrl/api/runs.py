@@ -34,7 +34,9 @@ def train(
 ) -> Summary:
     """Search, then measure the start and the result on fresh trials. Writes a new run folder."""
     target = ExecutionTarget(progress, workers, port, yes, scheduler=scheduler)
-    named = {"search.method": searcher, "search.trials": trials, "search.seed": seed} | _engine(engine, port)
+    named = {"search.method": searcher, "search.trials": trials, "search.seed": seed} | engine_setting(
+        engine, port
+    )
     changes = {**(overrides or {}), **{key: value for key, value in named.items() if value is not None}}
     return runs.train(Source.open(config), changes, out, target, report)
 
@@ -78,7 +80,7 @@ def evaluate(
     if repeats is not None and not 2 <= repeats <= 10_000:
         raise InputError("--repeats must be from 2, the fewest that give an interval, to 10000")
     target = ExecutionTarget(progress, workers, port, yes, config, scheduler)
-    folder, changes = runs.as_run(folder, {**(overrides or {}), **_engine(engine, port)}, progress)
+    folder, changes = runs.as_run(folder, {**(overrides or {}), **engine_setting(engine, port)}, progress)
     return runs.evaluate(folder, repeats, changes, target)
 
 
@@ -101,7 +103,7 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
     return write_report(folders, out)
 
 
-def _engine(engine: str | None, port: Port | None) -> dict[str, str]:
+def engine_setting(engine: str | None, port: Port | None) -> dict[str, str]:
     if engine and port:
         raise InputError("--engine is for simulation and --port for a robot; give one of them")
     return {"simulation.engine": engine} if engine else {}

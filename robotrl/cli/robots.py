@@ -100,7 +100,10 @@ def teach(
     """Record the limp robot being moved by hand, as a demonstration."""
     with command(as_json) as output:
         done = robotrl.teach(config, port, out, seconds=seconds, overrides=overrides(settings))
-        output.give(done, f"Wrote {done['duration_s']:.1f} s to {out}. Name it as policy.demonstration.")
+        output.give(
+            done,
+            f"Wrote {done['duration_s']:.1f} s to {out}. It is for policy.demonstration, or `robotrl skills`.",
+        )
 
 
 def markers(

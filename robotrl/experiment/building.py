@@ -105,8 +105,7 @@ def build(
     config, policy, files = _policy(config, task, offered, stored, on_port, notes, files)
     if task.steered and not (stored or on_port):
         config = drivable.with_surroundings(config, spec.model, policy)
-    if isinstance(policy, Steerable):
-        limits = replace(limits, steered_by=policy.needs - {"command"})
+    limits = watching(limits, policy)
     _refuse_mismatch(task, policy, limits)
     notes += [*getattr(policy, "lost", ()), *unreported(policy.needs, config, spec.model)]
     twin_limits, supply_v = as_section(limits, spec.model), None
@@ -133,6 +132,14 @@ def build(
         limits=limits,
         hardware=hardware,
     )
+
+
+def watching(limits: Limits, policy: Policy) -> Limits:
+    """With a watch on the sensors whose silence would send this policy astray. An arm may hide a marker."""
+    gaits = [each.policy for each in getattr(getattr(policy, "choices", None), "loaded", ())]
+    steering = {name for each in (policy, *gaits) if isinstance(each, Steerable) for name in each.needs}
+    switches = policy.needs & {each.state_channel for each in policy.spec.model.objects}
+    return replace(limits, steered_by=limits.steered_by | steering - {"command"} | switches)
 
 
 def _unsearched(config: Config, task: type[Task]) -> Config:

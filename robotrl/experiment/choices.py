@@ -1,29 +1,42 @@
 """A value policy, with the choices that its options ask for."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from robotrl.config.schema import Part
+from robotrl.config.schema import Part, validate
 from robotrl.errors import InputError, suggest
 from robotrl.experiment.registry import POLICIES, find_part
-from robotrl.files import parse_json, read_limited
 from robotrl.policies.base import Policy
+from robotrl.policies.skills.format import SkillSet, StoredPolicy, read_skills, skill_file
+from robotrl.policies.steerable import Steerable
 from robotrl.policies.values.choices import Choices, Commands, JointMoves
 from robotrl.policies.values.policy import Values, refuse_beyond_memory
-from robotrl.policies.values.skills import Skills
+from robotrl.policies.values.skills import Loaded, Skills
 from robotrl.policies.values.subgoals import Subgoals, find_options
 from robotrl.robot.joint_signals import joint_signals
 from robotrl.robot.spec import RobotSpec
-from robotrl.store.folder import POLICY_FORMAT, RunFolder
+from robotrl.store.folder import RunFolder
 from robotrl.store.records import Tried
 from robotrl.tasks.base import Task
 from robotrl.tasks.external import ExternalEnv
-from robotrl.types import Array, Json
+from robotrl.types import Array, Json, vec3
 
-_MAX_POLICY_BYTES, _MAX_SKILLS_BYTES = 20_000_000, 100_000_000
+_MAX_SKILLS_BYTES = 100_000_000
+_MOVEMENT = {"movement": "robotrl.policies.skills.movement:Movement"}
+_PACE = 0.8  # of a drivable gait's top speeds
+_WAYS = {
+    "stand": (0, 0, 0),
+    "forward": (1, 0, 0),
+    "backward": (-1, 0, 0),
+    "left": (0, 1, 0),
+    "right": (0, -1, 0),
+    "turn_left": (0, 0, 1),
+    "turn_right": (0, 0, -1),
+}
 _SKILL_S, _EFFORT_S = 0.5, 0.1
 _MOVE_SPEED = 0.5  # of the servo's free speed, on average
 
@@ -36,16 +49,16 @@ def read_choices(task: Task, spec: RobotSpec, options: Any) -> Json:
             raise InputError(
                 f"keep this within the limits, {least:.3g} to {most:.3g}", f"policy.ranges.{name}"
             )
-    files = {
-        name: Path(path, "policy.json") if Path(path).is_dir() else Path(path)
-        for name, path in options.skills.items()
-    }
+    paths = {"": options.skills} if isinstance(options.skills, str) else options.skills
+    files = {name: skill_file(path) for name, path in paths.items()}
     if sum(path.stat().st_size for path in files.values() if path.is_file()) > _MAX_SKILLS_BYTES:
         raise InputError(
             f"these files come to over {_MAX_SKILLS_BYTES / 1e6:g} MB; name fewer", "policy.skills"
         )
     return {
-        "skills": {name: _read_skill(path, f"policy.skills.{name}") for name, path in files.items()},
+        "skills": {
+            name: read_skills(path, _key(name)).model_dump(mode="json") for name, path in files.items()
+        },
         "levels": _levels(spec),
         "options": _found_options(task, spec, options) if options.subgoals else [],
     }
@@ -72,10 +85,10 @@ def value_policy(spec: RobotSpec, options: Any, files: Json, features: str, fold
     else:
         view = spec.view or joint_signals(spec, ("position", "velocity"))
         if files["skills"]:
-            skills = {
-                name: _skill(spec, data, f"policy.skills.{name}", folder)
-                for name, data in files["skills"].items()
-            }
+            skills: dict[str, Loaded] = {}
+            for name, data in files["skills"].items():
+                known = validate(SkillSet, data, _key(name))
+                skills |= load_skills(spec, known.named(name) if name else known, _key(name), folder)
             choices = Skills(spec, view, skills, tick)
         else:
             choices = (
@@ -96,39 +109,47 @@ def _levels(spec: RobotSpec) -> list[int]:
     return [signal.levels for signal in spec.view.signals] if spec.view else []
 
 
-def _read_skill(path: Path, key: str) -> Json:
-    try:
-        data = parse_json(read_limited(path, _MAX_POLICY_BYTES).decode("utf-8-sig"))
-        if data["format"] > POLICY_FORMAT:
-            raise InputError(f"{path} has format {data['format']}; upgrade robotrl")
-        params = {name: float(value) for name, value in data["params"].items()}
-        return {
-            "policy": Part.model_validate(data["policy"]).model_dump(),
-            "files": data["files"],
-            "params": params,
-            "joints": list(data["joints"]),
-        }
-    except InputError as error:
-        raise InputError(error.message, key) from None
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(
-            f"{path} is no policy that robotrl wrote; name a run's folder or its policy.json", key
-        ) from None
+def load_skills(spec: RobotSpec, known: SkillSet, key: str, folder: Path) -> dict[str, Loaded]:
+    """A drivable gait that is given whole becomes a skill for each way that it can go, and one for standing."""
+    if list(known.joints) != spec.model.names:
+        raise InputError(f"this was learnt on another robot, whose joints are {', '.join(known.joints)}", key)
+    policies = {name: _stored_policy(spec, each, key, folder) for name, each in known.policies.items()}
+    loaded = {}
+    for name, skill in known.skills.items():
+        policy, params = policies[skill.policy]
+        if not isinstance(policy, Steerable) or skill.command:
+            loaded[name] = Loaded(skill, policy, params)
+            continue
+        for way, shares in _WAYS.items():
+            command = policy.envelope(params).commands(_PACE * np.array(shares))
+            if command.any() or not any(shares):
+                told = skill.model_copy(update={"command": vec3(command.round(4))})
+                loaded[f"{name}.{way}".lstrip(".")] = Loaded(told, policy, params)
+    return loaded
 
 
-def _skill(spec: RobotSpec, data: Json, key: str, folder: Path) -> tuple[Policy, Array]:
-    if data["joints"] != spec.model.names:
+def _stored_policy(spec: RobotSpec, stored: StoredPolicy, key: str, folder: Path) -> tuple[Policy, Array]:
+    part = validate(Part, stored.policy, key)
+    kind, options = find_part(key, part, POLICIES | _MOVEMENT, Policy, folder)
+    if spec.model.command not in kind.commands:
         raise InputError(
-            f"this was learnt on another robot, whose joints are {', '.join(data['joints'])}", key
+            f"{part.name} cannot give the {spec.model.command} commands that this robot takes", key
         )
-    kind, options = find_part(key, Part(**data["policy"]), POLICIES, Policy, folder)
+    if issubclass(kind, Steerable):
+        spec = replace(spec, layout=spec.layout.extended({"command": 3}))
     if issubclass(kind, Values):
-        policy: Policy = value_policy(spec, options, data["files"], "table", folder)
+        policy: Policy = value_policy(spec, options, stored.files or {}, "table", folder)
     else:
-        policy = kind(spec, options, *[data["files"]] * (data["files"] is not None))
-    if policy.parameters.names != list(data["params"]):
+        policy = kind(spec, options, *[stored.files] * (stored.files is not None))
+    if policy.weight_count:
+        raise InputError("a network cannot be a skill; name a policy with named parameters", key)
+    if policy.parameters.names != list(stored.params):
         raise InputError("its parameters do not fit this robot and task; learn it again here", key)
-    return policy, np.array(list(data["params"].values()))
+    return policy, np.array(list(stored.params.values()))
+
+
+def _key(name: str) -> str:
+    return f"policy.skills.{name}".rstrip(".")
 
 
 def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:

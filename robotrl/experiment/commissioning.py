@@ -13,17 +13,20 @@ from robotrl.config.schema import Config
 from robotrl.config.source import Source
 from robotrl.errors import InputError, RobotFault, suggest
 from robotrl.experiment.base import files_read
-from robotrl.experiment.hardware import Hardware, Port, connect, wiring
+from robotrl.experiment.hardware import Hardware, Port, connect, sensors_of, wiring
 from robotrl.experiment.preparation import Overrides
+from robotrl.experiment.registry import TASKS, find_part
 from robotrl.files import write_whole
 from robotrl.operator import Operator
 from robotrl.policies.demonstration import Demonstration
-from robotrl.robot.spec import RobotSpec
-from robotrl.robot.state import Layout
+from robotrl.robot.sections import SensorEntry
+from robotrl.robot.spec import RobotModel, RobotSpec
+from robotrl.robot.state import Layout, States
 from robotrl.rollout.hardware_executor import Consent
 from robotrl.safety.limits import SENSORS, LimitsSection, derive_limits
 from robotrl.safety.robot import SafeRobot
 from robotrl.store.summary import describe_files
+from robotrl.tasks.base import Task, objects_of
 from robotrl.types import Array, Json
 from robotrl_drivers.backend import SerialBackend
 from robotrl_drivers.buses.base import BUSY_SHARE
@@ -217,10 +220,13 @@ class Commissioning:
             raise InputError(
                 "hobby servos report no position, so they cannot be taught by hand", "robot.servo"
             )
-        bare = self._config.hardware.model_copy(update={"sensors": ()})
-        hardware = Hardware(self._config.model_copy(update={"hardware": bare}), self.model)
+        model = self._with_objects()
+        bare = self._config.hardware.model_copy(update={"sensors": self._watching(model)})
+        hardware = Hardware(self._config.model_copy(update={"hardware": bare}), model)
         limits = derive_limits(self._config.limits, hardware.spec, SENSORS, hardware.scale.ranges)
         with SafeRobot(hardware.open(self._connection, operator), limits, operator) as robot:
+            if bare.sensors and bare.reset == "rig":
+                robot.reset(np.random.default_rng(0))
             operator.ask(
                 f"Hold the limp robot at the motion's start. Press Enter, and move it within {seconds:g} s."
             )
@@ -238,12 +244,25 @@ class Commissioning:
         if not begun.size or not ending.size:
             raise InputError("nothing moved during the recording; try again")
         kept = (times >= times[begun[0]] - _MARGIN_S) & (times <= times[ending[-1]] + _MARGIN_S)
-        shown = Demonstration(times[kept] - times[kept][0], angles[kept])
+        shown = Demonstration.of(
+            States(times[kept], np.array([s.values for s in whole])[kept], whole[0].layout), model
+        )
         try:
             shown.refuse_beyond(self.model.names, limits.low_rad, limits.high_rad, limits.speed_rad_s)
         except InputError as error:
             operator.say(f"Warning: as it is, `train` will refuse it: {error.message}")
         return shown
+
+    def _with_objects(self) -> RobotModel:
+        _, options = find_part("task", self._config.task, TASKS, Task, self._config.folder)
+        return replace(self.model, objects=objects_of(options))
+
+    def _watching(self, model: RobotModel) -> tuple[SensorEntry, ...]:
+        """The sensors that measure objects. A demonstration needs no others."""
+        if not model.object_channels:
+            return ()
+        pairs = zip(self._config.hardware.sensors, sensors_of(self._config, model), strict=True)
+        return tuple(entry for entry, sensor in pairs if sensor.channels.keys() & model.object_channels)
 
     @contextmanager
     def _bus(self, line: Line) -> Iterator[Bus]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from robotrl.config.schema import Config
@@ -26,6 +27,7 @@ from robotrl_drivers.virtual.faults import inject
 from robotrl_drivers.virtual.in_process import BOARD_PORT, CAMERA_PORT, VirtualConnection
 from robotrl_drivers.virtual.robot import VirtualRobot
 from robotrl_drivers.virtual.terminal import Terminals
+from robotrl_sim.demonstrator import PERIOD_S, Demonstrator
 from robotrl_sim.one_plant import OnePlant
 
 
@@ -46,6 +48,7 @@ class Emulation:
         lines = wiring(settings.model_copy(update={"ids": {}}), model).lines
         plant = OnePlant(model, config.simulation, period_s)
         self.robot = robot = VirtualRobot(model, plant, lines, _flipped(quirks), config.search.seed)
+        self._rng = np.random.default_rng(config.search.seed)
         self._terminals = terminals = None if in_process else Terminals(robot)
         self.is_driven = config.task.name == "drive"  # such a gait is trained in simulation
         self.port: str | VirtualConnection
@@ -80,8 +83,17 @@ class Emulation:
         return str(link)
 
     def inject(self, fault: str) -> None:
-        """Apply a fault, written NAME[:ID][=VALUE][@SECONDS]."""
-        inject(self.robot, fault)
+        """Apply a fault, written NAME[:ID][=VALUE][@SECONDS]. Or `show`, with the words after it."""
+        verb, *words = fault.replace(",", " ").split() or [""]
+        if verb == "show":
+            self.show(*words)
+        else:
+            inject(self.robot, fault)
+
+    def show(self, *words: str) -> None:
+        """A simulated person takes the limp arm, and works these objects with it in turn, or takes it `home`."""
+        person = Demonstrator(self.robot.model, words, self._rng)
+        self.robot.guide(person.poses(self.robot.sense), PERIOD_S)
 
     def serve(self, console: int | None = None, say: Callable[[str], None] = print) -> None:
         """Answer on the pseudo-terminal until interrupted. Faults may be typed on the `console` descriptor."""

@@ -68,7 +68,7 @@ def infer_reward(
         )
         changes = {**(overrides or {}), "task.reward": reward}
         run = runs.train(Source.open(config), changes, folder / f"round-{number}", target, reported=False)
-        rivals.append(_totals(experiment, _results(RunFolder(run.folder))))
+        rivals.append(_totals(experiment, result_traces(RunFolder(run.folder))))
         tried.append((float(np.linalg.norm((rivals[-1] - shown) / sizes)), number, reward, run.folder))
     # Several rewards may explain the demonstrations. This one's own policy came nearest to them.
     _, number, reward, best = min(tried)
@@ -98,7 +98,7 @@ def _demonstrated(
             if not key.startswith(("search.", "policy."))
         }
         return _started(prepare(Source.open(config), kept | replayed))
-    traces = _results(RunFolder(path)) if path.is_dir() else [read_trace(path)]
+    traces = result_traces(RunFolder(path)) if path.is_dir() else [read_trace(path)]
     wanted = experiment.spec.layout.sizes
     for trace in traces:
         if odd := [c for c, size in wanted.items() if trace.layout.sizes.get(c, size) != size] or sorted(
@@ -110,7 +110,7 @@ def _demonstrated(
     return traces
 
 
-def _results(run: RunFolder) -> list[Trace]:
+def result_traces(run: RunFolder) -> list[Trace]:
     tried = (r for r in run.records() if isinstance(r, Tried) and r.phase == "verdict" and r.traced)
     verdict = summarise(run).verdict
     kept_start = bool(verdict and verdict.rejected)

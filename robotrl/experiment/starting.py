@@ -55,9 +55,9 @@ def write_config(name: str, file: Path, urdf: str | Path | None, mjcf: str | Pat
     )
     # Demonstrations and skills are checked where they lie, and copied only if all is well.
     copies = {
-        path: file.with_name(file.stem + path.name.removeprefix(name))
-        for path in shipped[name].parent.glob(f"{name}.*")
-        if path != shipped[name]
+        path: file.with_name(file.stem + "".join(path.suffixes))
+        for path in shipped[name].parent.iterdir()
+        if f": {path.name}" in text
     }
     for copy in filter(Path.exists, copies.values()):
         raise InputError(f"{copy} already exists and is never overwritten; choose another name")

@@ -5,15 +5,17 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.files import as_text, read_limited
+from robotrl.robot.objects import placed
 from robotrl.robot.spec import RobotModel
+from robotrl.robot.state import Layout, States
 from robotrl.types import Array
 
 KEY = "policy.demonstration"
@@ -26,6 +28,8 @@ _TIME_UNITS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 
 _ANGLE_UNITS = dict.fromkeys(("", "rad", "radians"), 1.0) | dict.fromkeys(
     ("deg", "degrees", "°"), math.pi / 180
 )
+_LOGGED_UNITS = _ANGLE_UNITS | {f"position{unit}": factor for unit, factor in _ANGLE_UNITS.items()}
+_OBJECT_UNITS = {"m": {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}, "rad": _ANGLE_UNITS, "": {"": 1.0}}
 _SLACK_RAD = 0.05  # a hand pushes a joint right up to its stop
 _SPEED_WINDOW_S = 0.1
 _LEAST_MOTION_RAD = 0.02
@@ -35,14 +39,46 @@ _LEAST_MOTION_RAD = 0.02
 class Demonstration:
     times: Array  # s from the first row
     angles: Array  # (times, joints), rad
+    objects: dict[str, Array] = field(default_factory=dict)  # their readings, by the columns' titles
+
+    @classmethod
+    def of(cls, states: States, model: RobotModel) -> "Demonstration":
+        objects = {
+            _title(name, unit): states[channel][:, at]
+            for name, (channel, at, unit) in _readings(model).items()
+            if channel in states.layout
+        }
+        return cls(states.times_s - states.times_s[0], states["position"], objects)
+
+    def states(self, model: RobotModel) -> States:
+        """What was not recorded of an object is as the config has it."""
+        layout = Layout({"position": len(model.joints)} | model.object_channels)
+        states = States(self.times, np.zeros((len(self.times), layout.size)), layout)
+        states["position"][:] = self.angles
+        for each, pose in zip(model.objects, placed(model.objects), strict=True):
+            if each.channels:
+                states[each.pose_channel][:] = pose
+        for name, (channel, at, unit) in _readings(model).items():
+            column = self.objects.get(_title(name, unit), self.times * np.nan)
+            if (seen := np.isfinite(column)).any():
+                # A missed reading is the one before it.
+                states[channel][:, at] = column[seen][np.maximum(seen.cumsum() - 1, 0)]
+        return states
+
+    def lacking(self, model: RobotModel) -> list[str]:
+        """The objects' readings that it has no column for."""
+        return [
+            name for name, (_, _, unit) in _readings(model).items() if _title(name, unit) not in self.objects
+        ]
 
     def at(self, times: Array) -> Array:
         return np.column_stack([np.interp(times, self.times, column) for column in self.angles.T])
 
     def csv(self, names: list[str]) -> bytes:
         text = io.StringIO()
-        rows = np.column_stack([self.times, self.angles]).round(4).tolist()
-        csv.writer(text).writerows([["time_s", *(as_text(f"{name}_rad") for name in names)], *rows])
+        rows = np.column_stack([self.times, self.angles, *self.objects.values()]).round(4).tolist()
+        titles = ["time_s", *(as_text(f"{name}_rad") for name in names), *self.objects]
+        csv.writer(text).writerows([titles, *rows])
         return text.getvalue().encode()
 
     def refuse_beyond(self, names: list[str], low: Array, high: Array, speed_rad_s: Array) -> None:
@@ -65,16 +101,37 @@ class Demonstration:
             )
 
 
-def read_demonstration(path: Path, model: RobotModel) -> Demonstration:
+def _readings(model: RobotModel) -> dict[str, tuple[str, int, str]]:
+    return {name: reading for each in model.objects for name, reading in each.readings.items()}
+
+
+def _title(name: str, unit: str) -> str:
+    return f"{name}_{unit}" if unit else name
+
+
+def read_demonstration(path: Path, model: RobotModel, partial: list[str] | None = None) -> Demonstration:
+    """Given a list, it takes a file that lacks some joints. Those stay at home, and their names are added to it."""
+    readings, count = _readings(model), len(model.joints)
+    units = dict.fromkeys(model.names, _LOGGED_UNITS) | {
+        name: _OBJECT_UNITS[own[2]] for name, own in readings.items()
+    }
     try:
         text = read_limited(path, MAX_BYTES).decode("utf-8-sig", "replace")
-        numbered = list(csv_rows(text, model.names))
+        numbered = list(csv_rows(text, list(units), units, readings if partial is None else units))
     except (InputError, csv.Error) as error:
         raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}", KEY) from None
     if len(numbered) < 5:
         raise InputError(f"{path} has {len(numbered)} rows of numbers; a motion needs at least 5", KEY)
     lines, rows = zip(*numbered, strict=True)
-    times, angles = np.array(rows)[:, 0] - rows[0][0], np.array(rows)[:, 1:]
+    times, angles = np.array(rows)[:, 0] - rows[0][0], np.array(rows)[:, 1 : 1 + count]
+    objects, unread = np.array(rows)[:, 1 + count :], np.isnan(angles)
+    if unread.all() or (unread != unread[0]).any():
+        line, joint = np.argwhere(unread & (unread.all() | ~unread.all(axis=0)))[0]
+        problem = "has no column" if unread.all() else f"is no plain number in line {lines[line]}"
+        raise InputError(f"{path}: {model.names[joint]} {problem}; each joint needs angles, as NAME_rad", KEY)
+    if partial is not None:
+        partial += np.array(model.names)[unread[0]].tolist()
+        angles = np.where(unread, model.home, angles)
     if (backward := np.flatnonzero(np.diff(times) < 0)).size:
         raise InputError(
             f"{path}, line {lines[backward[0] + 1]}: time runs backwards; sort or mend the rows", KEY
@@ -96,9 +153,14 @@ def read_demonstration(path: Path, model: RobotModel) -> Demonstration:
     if np.ptp(angles, axis=0).max() < _LEAST_MOTION_RAD:
         raise InputError(f"{path}: no joint moves; record it again", KEY)
     # Times that were rounded may repeat.
-    moments, which, counts = np.unique(times, return_inverse=True, return_counts=True)
+    moments, firsts, which, counts = np.unique(times, True, True, True)
+    seen = {
+        _title(name, unit): column[firsts]
+        for (name, (_, _, unit)), column in zip(readings.items(), objects.T, strict=True)
+        if np.isfinite(column).any()
+    }
     return Demonstration(
-        moments, np.column_stack([np.bincount(which, column) / counts for column in angles.T])
+        moments, np.column_stack([np.bincount(which, column) / counts for column in angles.T]), seen
     )
 
 
@@ -118,11 +180,15 @@ def _columns(cells: list[str], titles: dict[str, dict[str, float]]) -> dict[str,
 
 
 def csv_rows(
-    text: str, joints: list[str], units: dict[str, dict[str, float]] | None = None
+    text: str,
+    joints: list[str],
+    units: dict[str, dict[str, float]] | None = None,
+    optional: Collection[str] = (),
 ) -> Iterator[tuple[int, list[float]]]:
     """Each line's number, with its time and angles. The header is the row that names the most of them.
 
-    `units` are for columns that hold no angle: what may follow each name, and its factor.
+    `units` are for columns that hold no angle: what may follow each name, and its factor. An `optional` column
+    may be absent, and its cells empty or nan: it then reads NaN.
     """
     lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))
     if len(lines) > MAX_LINES:
@@ -149,7 +215,7 @@ def csv_rows(
     # What was lost may be a unit, such as °.
     if any({"\0", "\ufffd"} & set(header[index]) for columns in found.values() for index, _ in columns):
         raise InputError("the columns' names are not in UTF-8; save the file as `CSV UTF-8`")
-    if missing := [name for name, columns in found.items() if not columns]:
+    if missing := [name for name, columns in found.items() if not columns and name not in optional]:
         raise InputError(
             f"line {first} has no column for {', '.join(missing)}; it has {', '.join(header)[:200]}"
         )
@@ -163,11 +229,19 @@ def csv_rows(
             raise InputError(
                 f"line {number} has more cells than the header; with decimal commas, separate cells by `;`"
             )
-        yield number, [_number(cells, *columns[0], name, number) for name, columns in found.items()]
+        yield (
+            number,
+            [
+                _number(cells, *columns[0], name, number, name in optional) if columns else math.nan
+                for name, columns in found.items()
+            ],
+        )
 
 
-def _number(cells: list[str], index: int, factor: float, name: str, line: int) -> float:
+def _number(cells: list[str], index: int, factor: float, name: str, line: int, optional: bool) -> float:
     cell = cells[index].strip() if index < len(cells) else ""
+    if optional and cell.lower() in ("", "nan"):
+        return math.nan
     try:
         value = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

@@ -69,6 +69,15 @@ class SceneObject:
         posed = {} if self.kind == "table" else {self.pose_channel: 4}
         return posed | ({self.state_channel: 1} if self.state_channel else {})
 
+    @property
+    def readings(self) -> dict[str, tuple[str, int, str]]:
+        """Each number that is measured of it, by name: its channel, its place there, and its unit."""
+        units = {"x": "m", "y": "m", "z": "m", "yaw": "rad"} if self.channels else {}
+        found = {f"{self.name}.{part}": (self.pose_channel, at, units[part]) for at, part in enumerate(units)}
+        if self.joint and (channel := self.state_channel):
+            found[channel] = channel, 0, "" if self.spring_n else "m" if self.joint.slides else "rad"
+        return found
+
     def carried(self, travel: float, points: Array) -> Array:
         """Where these points of its moving part are in its frame, at so much travel."""
         if not (joint := self.joint):
@@ -94,6 +103,10 @@ class SceneObject:
 def from_frame(pose: Array, points: Array) -> Array:
     """Points in an object's frame, in the base frame."""
     return np.asarray(points @ rotation((0, 0, 1), pose[3]).T + pose[:3])
+
+
+def to_frame(pose: Array, points: Array) -> Array:
+    return np.asarray((points - pose[:3]) @ rotation((0, 0, 1), pose[3]))
 
 
 def placed(objects: tuple[SceneObject, ...], draws: Array | None = None) -> Array:

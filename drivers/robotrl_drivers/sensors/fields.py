@@ -44,18 +44,8 @@ class _Field:
 
 
 def _object_quantities(each: SceneObject) -> _Quantities:
-    quantities: _Quantities = {}
-    if each.pose_channel in each.channels:
-        for at, part in enumerate(("x", "y", "z", "yaw")):
-            quantities[f"{each.name}.{part}"] = each.pose_channel, at, 1, _ANGLE if part == "yaw" else _LENGTH
-    if each.joint and (channel := each.state_channel):
-        quantities[channel] = (
-            channel,
-            0,
-            1,
-            {"": 1.0} if each.spring_n else _LENGTH if each.joint.slides else _ANGLE,
-        )
-    return quantities
+    units = {"m": _LENGTH, "rad": _ANGLE, "": {"": 1.0}}
+    return {name: (channel, at, 1, units[unit]) for name, (channel, at, unit) in each.readings.items()}
 
 
 def _fields(quantities: _Quantities) -> dict[str, _Field]:

@@ -1,12 +1,13 @@
 """A virtual robot: a device and a wire for each port, and a sensor board, over a plant. It does no I/O."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from robotrl.errors import InputError
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import JOINT_CHANNELS, Layout, State
 from robotrl.types import Array
@@ -69,10 +70,34 @@ class VirtualRobot:
         """Set it down as a hand would, in its rest pose. Given a pose, the hand holds it there."""
         self.plant.place(self.model.rest if pose is None else pose, self._rng, roll_rad)
         self._held, self._limp_s = pose is not None, 0.0
+        self._hand: Iterator[Array] | None = None
         self._state: State | None = None
         self._settings = np.zeros((4, len(self.model.joints)))  # as last given to the plant
         self._drives: list[Drive] = []
         self.refresh()
+
+    def guide(self, poses: Iterator[Array], period_s: float) -> None:
+        """A hand takes the limp robot through these poses, and then holds it. The plant's servos stand in for it."""
+        if self.powered:
+            raise InputError("a hand can guide the robot only while its torque is off")
+        figure = self.model.figure
+        self.plant.switch(np.ones(len(self.model.joints)), figure("free_speed_rad_s"), figure("gain_per_rad"))
+        self._hand, self._hand_period_s, self._hand_due_s = poses, period_s, self.now_s
+
+    def _guided(self, steps: int) -> bool:
+        if self._hand and not self.powered and self.now_s >= self._hand_due_s:
+            self._hand_due_s += self._hand_period_s
+            if (pose := next(self._hand, None)) is None:
+                self._hand, self._held = None, True
+                self.plant.switch(*self._settings[:2])
+            else:
+                self._hand_pose = pose
+        if self.powered or not self._hand:
+            self._hand = None
+            return False
+        self._state = None
+        self.plant.advance(self._hand_pose, steps)
+        return True
 
     def sense(self) -> State:
         if self._state is None:
@@ -136,7 +161,9 @@ class VirtualRobot:
             self._limp_s = 0.0 if powered else self._limp_s + steps * dt
             self._held &= not powered
             asleep = self._limp_s > _SETTLING_S or (self._limp_s > 0.1 and self.plant.is_still())
-            if self._held or asleep:
+            if self._guided(steps):
+                self.now_s += steps * dt
+            elif self._held or asleep:
                 self.plant.rest(to_s - self.now_s)
                 self.now_s = to_s
             else:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter
 
 from robotrl.errors import InputError, suggest
 from robotrl.options import Interval
@@ -27,6 +27,11 @@ _PICTURE_POINTS = 24
 _Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
+def _one_or_named(value: Any) -> Any:
+    # Choosing the form here keeps the union's other half out of error messages.
+    return value if isinstance(value, str) else TypeAdapter(dict[str, str]).validate_python(value)
+
+
 class ValueOptions(GaitOptions):
     features: Literal["table", "polynomial", "fourier"] | None = None
     bins: _Count | dict[str, _Count] | None = None
@@ -35,7 +40,7 @@ class ValueOptions(GaitOptions):
     levels: Annotated[int, Field(ge=2, le=10**9)] = 4
     move_s: PositiveFloat | None = None
     ranges: dict[str, Interval] = Field(default_factory=dict)
-    skills: dict[str, str] = Field(default_factory=dict)
+    skills: Annotated[dict[str, str] | str, BeforeValidator(_one_or_named)] = Field(default_factory=dict)
     subgoals: Annotated[int, Field(ge=0, le=50)] = 0
     explored_in: str | None = None
 
