@@ -5,10 +5,12 @@ from robotrl.api.driving import drive, drive_page, drive_script
 from robotrl.api.robots import calibrate, emulate, markers, scan, setup, stop, teach
 from robotrl.api.runs import evaluate, open_run, play, report, resume, train
 from robotrl.api.sim2real import export, identify, identify_servo, transfer
+from robotrl.api.skills import learn_skills, learn_symbols, plan, practise
 from robotrl.api.studies import compare, learn_reward
 from robotrl.episode import Ending, Episode, Proposal, Trace
 from robotrl.errors import InputError, MeasurementFailed, RobotFault
 from robotrl.learn.base import Searcher
+from robotrl.learn.hierarchy.levels import Hierarchy, Subgoal
 from robotrl.operator import Operator
 from robotrl.options import Options
 from robotrl.policies.base import Controller, Policy, PolicyOptions
@@ -21,6 +23,7 @@ __all__ = [
     "Controller",
     "Ending",
     "Episode",
+    "Hierarchy",
     "InputError",
     "MeasurementFailed",
     "Operator",
@@ -34,6 +37,7 @@ __all__ = [
     "RobotFault",
     "Searcher",
     "Sensor",
+    "Subgoal",
     "Task",
     "TaskOptions",
     "Trace",
@@ -51,9 +55,13 @@ __all__ = [
     "identify_servo",
     "init",
     "learn_reward",
+    "learn_skills",
+    "learn_symbols",
     "markers",
     "open_run",
+    "plan",
     "play",
+    "practise",
     "report",
     "resume",
     "scan",

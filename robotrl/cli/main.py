@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from robotrl.cli import configs, driving, robots, runs, sim2real, studies
+from robotrl.cli import configs, driving, robots, runs, sim2real, skills, studies
 from robotrl.cli.output import BAD_INPUT, Output
 
 app = typer.Typer(
@@ -26,6 +26,10 @@ app.command()(runs.play)
 app.command()(driving.drive)
 app.command()(studies.compare)
 app.command()(studies.reward)
+app.command()(skills.skills)
+app.command()(skills.practise)
+app.command()(skills.symbols)
+app.command()(skills.plan)
 app.command()(robots.emulate)
 app.command()(robots.scan)
 app.command()(robots.setup)

@@ -28,6 +28,7 @@ from robotrl.rollout.scheduler import TrialScheduler
 from robotrl.store.drives import DriveFolder
 from robotrl.store.folder import RunFolder, RunWriter, create_run, refuse_if_taken, reopen_run
 from robotrl.store.records import Evaluation, Header, Measurement
+from robotrl.store.skills import SkillFolder
 from robotrl.store.summary import Summary, summarise
 from robotrl.types import Json
 
@@ -161,6 +162,12 @@ def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -
     if len(folders) == 1 and (drive := DriveFolder(Path(folders[0]))).exists():
         _require_suffix(path := Path(out or drive.path / "report.html"), ".html")
         return write_drive_report(drive, path)
+    if len(folders) == 1 and (skills := SkillFolder(Path(folders[0]))).exists():
+        from robotrl.reporting import skill_page
+
+        _require_suffix(path := Path(out or skills.path / "report.html"), ".html")
+        write_whole(path, skill_page.render(skills).encode(errors="replace"))
+        return path
     runs = [RunFolder(Path(folder)) for folder in folders]
     path = Path(out) if out else runs[0].path / "report.html" if len(runs) == 1 else Path("comparison.html")
     _require_suffix(path, ".html")

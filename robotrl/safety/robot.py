@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from robotrl.errors import OutOfSight, RobotFault, SafetyStop
 from robotrl.operator import NobodyThere, Operator
 from robotrl.robot.backend import Backend, Caps
+from robotrl.robot.hand import Hand
 from robotrl.robot.state import State, States
 from robotrl.safety import monitor
 from robotrl.safety.gauges import Gauges
@@ -261,16 +262,24 @@ class SafeRobot:
         if self.spec.model.command.sets_torque:
             yield from self._steered_to_rest(jammed)
             return
-        if self._via is not None:
+        if way := self._way_out() if self._via is None else [self._via]:
             # A joint that pushed on the work stops pushing, and backs away with the rest. Held, it would wedge them.
             if jammed:
                 yield self.state["position"]
-            yield from self._path(self._via, _MAX_PARK_S, 0.1)
+            for pose in way:
+                yield from self._path(pose, _MAX_PARK_S, 0.1 * (pose is way[-1]))
             jammed = []
         for command in self._path(self._rest, _MAX_PARK_S, 0.1):
             if jammed:
                 command[jammed] = self.state["position"][jammed]
             yield command
+
+    def _way_out(self) -> list[Array]:
+        """An arm's hand may be in a handle."""
+        model = self.spec.model
+        return (
+            Hand(model).way_out(self._last[0]) if model.object_channels and model.mount_m is not None else []
+        )
 
     def _steered_to_rest(self, jammed: list[int]) -> Iterator[Array]:
         """Efforts that brake each joint to a slow pace toward its rest pose, so that nothing is dropped."""

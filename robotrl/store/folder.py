@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 from robotrl.episode import Trace
 from robotrl.errors import InputError
 from robotrl.files import parse_json, write_whole
+from robotrl.policies.skills.format import POLICY_FORMAT
 from robotrl.robot.state import Layout
 from robotrl.robot.terrain import Ground
 from robotrl.store.arrays import read_arrays, write_arrays
@@ -26,7 +27,6 @@ from robotrl.types import Array
 
 JOURNAL = "journal.jsonl"
 WEIGHTS, REJECTED, CHECKPOINT = "weights.npz", "rejected.npz", "checkpoint.npz"
-POLICY_FORMAT = 1
 TRAJECTORY_FORMAT = 1
 _MAX_UNPACKED_BYTES = 200_000_000  # of a trajectory that was compressed
 _MAX_CHECKPOINT_BYTES = 10**10
