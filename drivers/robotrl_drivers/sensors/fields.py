@@ -122,6 +122,6 @@ class Fields:
                 channel = values[field.channel]
                 channel[field.place] = [number * field.factor] * len(channel[field.place])
         self._mounting.correct(values)
-        if "gravity" in values:
+        if "gravity" in self.channels:
             values["gravity"] = gravity(*values["tilt"])
         return values
