@@ -10,6 +10,7 @@ task:
   name: reach  # scored by closeness, from 0 to 1, so that sooner is better
   duration_s: 3
   # target_m: [0.2, 0.1, 0.15]  # in the base's frame
+  # objects: {table: {kind: table}}  # under an arm from a file, with its top at the base's origin
 
 policy:
   name: point-to-point

@@ -68,6 +68,8 @@ def practise(
     as_json: AsJson = False,
 ) -> None:
     """Improve one skill with any searcher, and keep a clear gain."""
+    from robotrl.experiment.skills import is_kept
+
     with command(as_json) as output:
         with output.progress() as bar:
             run = robotrl.practise(
@@ -84,7 +86,7 @@ def practise(
                 config=config,
                 progress=bar,
             )
-        kept = bool(run.verdict and run.verdict.outcome == "gain" and not run.verdict.rejected)
+        kept = is_kept(run)
         fate = f"{skill} has the new parameters in {folder}" if kept else f"{skill} stays as it was"
         output.give(
             run.as_json() | {"kept": kept}, run.headline(), fate, f"Report: {run.folder / 'report.html'}"

@@ -18,7 +18,7 @@ from robotrl.learn.hierarchy.changepoints import PERIOD_S
 from robotrl.learn.hierarchy.segments import Segment, evenly, segments
 from robotrl.operator import Operator
 from robotrl.policies.demonstration import MAX_S, Demonstration, read_demonstration
-from robotrl.policies.skills.format import FILE, SkillSet, read_skills, skill_file
+from robotrl.policies.skills.format import FILE, read_skills, skill_file
 from robotrl.policies.skills.movement import SETTLE_S
 from robotrl.policies.skills.practice import movements
 from robotrl.policies.skills.workspace import Workspace
@@ -60,10 +60,8 @@ def learn_skills(
         chains = [segments(space, values) for values in readings]
         cut, labels = acquire(RobotSpec(model, setting.experiment.spec.period_s, layout), chains)
         given.insert(0, cut)
-        shown = [
-            _shown(space, name, *parts)
-            for (name, _), *parts in zip(recordings, readings, chains, labels, strict=True)
-        ]
+        each_ones = zip(recordings, readings, chains, labels, strict=True)
+        shown = [_shown(space, name, values, chain, own) for (name, _), values, chain, own in each_ones]
         if rare := sum(label is None for chain in labels for label in chain):
             notes.append(f"{rare} segments are like too few others to be skills, and are left out")
     known = given[0]
@@ -122,13 +120,17 @@ def practise(
     source.set("policy", {"name": "skill", "skills": str((folder.path / FILE).resolve()), "skill": name})
     source.set("search", {"method": "cma-es", "trials": 60, "seed": config.search.seed})
     summary = runs.train(source, overrides, runs.new_folder(out, f"practise-{name}"), target, True)
-    if summary.verdict and summary.verdict.outcome == "gain" and not summary.verdict.rejected:
+    if is_kept(summary):
         stored = known.policies[skill.policy]
         better = stored.model_copy(
             update={"params": dict(zip(stored.params, summary.values.tolist(), strict=True))}
         )
-        folder.save(FILE, SkillSet(**dict(known) | {"policies": known.policies | {skill.policy: better}}))
+        folder.save(FILE, known.model_copy(update={"policies": known.policies | {skill.policy: better}}))
     return summary
+
+
+def is_kept(practice: Summary) -> bool:
+    return bool(practice.verdict and practice.verdict.outcome == "gain" and not practice.verdict.rejected)
 
 
 def _own_objects(source: Source) -> Json:

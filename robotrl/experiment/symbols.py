@@ -49,7 +49,7 @@ def learn_symbols(
     skills, made = _in_a_room(setting, folder), setting.experiment
     folder = SkillFolder(runs.new_folder(out, "")) if out else folder
     log = folder.executions() or Executions(
-        ran_on=made.ran_on, variables=skills.space.state_names, executions=()
+        ran_on=made.ran_on, variables=tuple(skills.space.state_names), executions=()
     )
     if log.executions and (origin.model.objects != made.model.objects or log.ran_on != made.ran_on):
         raise InputError(

@@ -30,6 +30,7 @@ _ANGLE_UNITS = dict.fromkeys(("", "rad", "radians"), 1.0) | dict.fromkeys(
 )
 _LOGGED_UNITS = _ANGLE_UNITS | {f"position{unit}": factor for unit, factor in _ANGLE_UNITS.items()}
 _OBJECT_UNITS = {"m": {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}, "rad": _ANGLE_UNITS, "": {"": 1.0}}
+_MOST = {"m": 5.0, "rad": 7.0, "": 1.0}
 _SLACK_RAD = 0.05  # a hand pushes a joint right up to its stop
 _SPEED_WINDOW_S = 0.1
 _LEAST_MOTION_RAD = 0.02
@@ -150,6 +151,13 @@ def read_demonstration(path: Path, model: RobotModel, partial: list[str] | None 
             f"Write radians, or name the columns like {name}_deg",
             KEY,
         )
+    for (name, (_, _, unit)), column in zip(readings.items(), objects.T, strict=True):
+        if (abs(column) > _MOST[unit]).any():
+            raise InputError(
+                f"{path}: {name} reaches {np.nanmax(abs(column)):g}. Write m and rad, and 0 or 1 for a button; "
+                "or end the column's name in _mm, _cm or _deg",
+                KEY,
+            )
     if np.ptp(angles, axis=0).max() < _LEAST_MOTION_RAD:
         raise InputError(f"{path}: no joint moves; record it again", KEY)
     # Times that were rounded may repeat.

@@ -19,7 +19,7 @@ _SCREEN = from_rpy(0.0, -0.7, 0.25)[:, 1:]  # from in front of the robot, and ab
 
 
 def cuts(shown: Shown, space: Workspace) -> bytes:
-    """In a room, each variable is drawn in least changes that count. A name stands where each skill begins."""
+    """In a room, each variable is drawn in units of resolution. A name stands where each skill begins."""
     figure, axes = new_figure(3.4)
     scales = {name: space.resolution.get(name, 1.0) if space.has_room else 1.0 for name in shown.curves}
     for name in sorted(scales, key=lambda name: -np.ptp(shown.curves[name]) / scales[name])[:_CURVES]:
@@ -31,7 +31,7 @@ def cuts(shown: Shown, space: Workspace) -> bytes:
             axes.axvline(each.start_s, color=RED, lw=0.8)
         where = {"transform": axes.get_xaxis_transform(), "rotation": 90, "va": "top", "fontsize": 7}
         axes.text(each.start_s + shown.times_s[-1] / 300, 0.99, each.skill or "left out", **where)  # type: ignore[arg-type]
-    axes.set(xlabel="time, s", ylabel="change, in steps that count" if space.has_room else "angle, rad")
+    axes.set(xlabel="time, s", ylabel="change ÷ resolution" if space.has_room else "angle, rad")
     figure.legend(loc="outside upper center", ncols=6)
     return svg(figure)
 

@@ -83,7 +83,7 @@ class SceneObject:
         if not (joint := self.joint):
             return points
         if joint.slides:
-            return points + travel * np.array(joint.axis)
+            return np.asarray(points + travel * np.array(joint.axis))
         return np.asarray((points - joint.pivot) @ rotation(joint.axis, travel).T + joint.pivot)
 
     def solids(self, pose: Array, travel: float = 0.0) -> list[Shape]:

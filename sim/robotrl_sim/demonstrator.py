@@ -74,6 +74,7 @@ class Demonstrator:
         """In its frame: where to reach to, and the other control points of the stroke that works it."""
         over = each.stroke and not each.spring_n and state[f"{each.name}.travel"].item() > each.stroke / 2
         side = -1 if over else 1
+        points: list[tuple[float, float, float]]
         if each.kind == "button":
             points = [(0, 0, 0.065), (0, 0, 0.022), (0, 0, 0.022), (0, 0, 0.065)]
         elif each.kind == "lever":
@@ -84,7 +85,7 @@ class Demonstrator:
         else:
             half_m = each.moving[0].size[0] / 2
             points = [(-half_m - 0.022, 0, 0.002), (0.033 - half_m, 0, 0.002)]
-        return np.array(points) + self._rng.normal(0, _AIM_M, (len(points), 3))
+        return np.asarray(self._rng.normal(points, _AIM_M))
 
     def _reach(self, goal: Array, frame: str | None) -> Iterator[Array]:
         """Up, round the base and down."""

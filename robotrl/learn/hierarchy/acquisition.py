@@ -18,7 +18,7 @@ from robotrl.robot.objects import from_frame
 from robotrl.robot.spec import RobotSpec
 from robotrl.types import Array
 
-_ALIKE = 2.2  # the mean distance between like segments, in least changes that count
+_ALIKE = 2.2  # the mean distance between like segments, in units of resolution
 _RARE = 0.1  # of the demonstrations: a segment that fewer have is taken for a slip
 _NARROWEST, _LEAST_LOG_ODDS = 1 / 3, 4.5
 _VERBS = {"button": ("press", "press"), "drawer": ("shut", "open"), "lever": ("reset", "throw")}

@@ -26,7 +26,7 @@ _NEVER = 1e9
 
 
 def changepoints(signal: Array) -> list[tuple[int, int]]:
-    """Each segment's first and last sample. The signal is (samples, variables), in least changes that count."""
+    """Each segment's first and last sample. The signal is (samples, variables), in units of resolution."""
     if len(signal) <= 2 * _SHORTEST:
         return [(0, len(signal) - 1)]
     # Halves of a stroke can cost more than the whole, so PELT may drop only starts that have fallen far behind.

@@ -15,7 +15,7 @@ from robotrl.policies.values.skills import Skills
 from robotrl.store.skills import Execution
 from robotrl.types import Array, Rng
 
-_CELL = 1.8  # a cell's radius, in least changes that count
+_CELL = 1.8  # a cell's radius, in units of resolution
 _DETOUR = 0.3  # what each skill on the way costs, in tries
 _SIMPLE, _STOPPED = 4, 20  # the tries that a reach counts for, and one that met a limit
 
@@ -32,7 +32,7 @@ class Explorer:
         self._placed = [bool(region and HAND[0] in region.variables) for region in regions]
         self._tries, self._leads = Counter[tuple[Cell, int]](), dict[tuple[Cell, int], Cell]()
         self._may: dict[Cell, list[int]] = {}
-        self._count = 0
+        self._count, self._budget, self._rng = 0, np.inf, np.random.default_rng(0)
         self._begun: tuple[Cell, int] | None = None
 
     def for_a_trial(self, rng: Rng, budget: float = np.inf) -> "Explorer":
@@ -48,7 +48,8 @@ class Explorer:
         for each in executions:
             cell = self._cell(np.array(each.before))
             self._may[cell] = [self._names.index(name) for name in each.could_begin if name in self._names]
-            self._tried(cell, self._names.index(each.skill), each.after and self._cell(np.array(each.after)))
+            after = self._cell(np.array(each.after)) if each.after else None
+            self._tried(cell, self._names.index(each.skill), after)
 
     def choose(self, now: Situation) -> int | None:
         here = self._cell(now.state)
@@ -71,11 +72,11 @@ class Explorer:
         self._begun = None if choice is None else (here, choice)
         return choice
 
-    def _tried(self, cell: Cell, skill: int, after: Sequence[int] | None) -> None:
+    def _tried(self, cell: Cell, skill: int, after: Cell | None) -> None:
         key = self._key(cell, skill)
         self._count += 1
         self._tries[key] += (1 if self._placed[skill] else _SIMPLE) if after else _STOPPED
-        self._leads[key] = tuple(after or ())
+        self._leads[key] = after or ()
 
     def _key(self, cell: Cell, skill: int) -> tuple[Cell, int]:
         return cell if self._placed[skill] else cell[1:], skill

@@ -125,7 +125,8 @@ class Hierarchy:
 
     def flattened(self) -> Level:
         """The world's own states, with every level's options among the choices, each where its level allows."""
-        base, steps, options = self.levels[0], [list(own) for own in self.levels[0].steps], {}
+        base, steps = self.levels[0], [list(own) for own in self.levels[0].steps]
+        options: dict[str, tuple[Level, Policy]] = {}
         for level in self.levels[1:]:
             options |= level.options
             for world, own in enumerate(steps):

@@ -2,7 +2,7 @@
 
 Executions are grouped into outcomes by which variables they change, and then by clusters of where those end. A decision
 tree predicts the outcome from the start. Each of its leaves is a subgoal option: its path is the precondition, and its
-shares are the outcomes' chances. States here are in least changes that count.
+shares are the outcomes' chances. States here are in units of resolution.
 """
 
 from collections import defaultdict

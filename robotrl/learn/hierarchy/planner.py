@@ -22,7 +22,7 @@ from robotrl.types import Array
 
 MAX_REPLANS = 4
 _MEETS = 0.5  # symbols meet a goal if more of their samples do
-_NEAR = 0.8  # of a state to a symbol's nearest sample, in least changes that count
+_NEAR = 0.8  # of a state to a symbol's nearest sample, in units of resolution
 _DRAWN = 100
 _DONE = "goal met"
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -96,8 +95,8 @@ class Sequencer(Policy):
         if not (trace := episode.trace):
             return []
         names, size, found = self.skills.names, len(self.skills.space.state_names), []
-        stopped = [None] * (episode.ending is Ending.STOPPED)
-        for row, then in pairwise([*trace.decisions, *stopped]):
+        later = [*trace.decisions[1:], *[None] * (episode.ending is Ending.STOPPED)]
+        for row, then in zip(trace.decisions, later, strict=False):
             if row[1] < 0:
                 break
             steps = trace.rewards[int(row[0]) : None if then is None else int(then[0])]

@@ -20,7 +20,7 @@ from robotrl.policies.skills.workspace import Workspace
 from robotrl.store.skills import Domain, Effect, Execution, Operator, Symbol
 from robotrl.types import Array
 
-BANDWIDTH = 0.05  # this and other distances are in least changes that count
+BANDWIDTH = 0.05  # this and other distances are in units of resolution
 _SAME, _NEAR = 0.6, 2.5
 _KEPT, _DRAWN = 60, 200  # samples of each symbol
 _SLIGHT = 0.02  # a smaller chance is the kernels' blur
@@ -123,7 +123,9 @@ def _named(space: Workspace, factors: list[_Factor]) -> list[list[Symbol]]:
             ]
             seen[name := plain(f"{owner}_{(*words, origin)[0]}")] += 1
             name += f"-{seen[name]}" * (seen[name] > 1)
-            own.append(Symbol(name=name, factor=owner, variables=variables, samples=kept.round(5).tolist()))
+            own.append(
+                Symbol(name=name, factor=owner, variables=tuple(variables), samples=kept.round(5).tolist())
+            )
         named.append(own)
     return named
 

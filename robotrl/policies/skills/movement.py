@@ -26,7 +26,7 @@ KNOTS = 31
 SETTLE_S = 0.25
 _SPEED = 0.6  # of a servo's free speed
 _RISE = 0.3  # of a stroke: how long it takes to gain its clearance, and to lose it
-_SEARCHED = 2.5  # how far a search may move the goal or the path's middle, in least changes that count
+_SEARCHED = 2.5  # how far a search may move the goal or the path's middle, in units of resolution
 _AIMED_S = 0.06  # between solutions of the inverse kinematics
 _YIELD, _RECOVERY_S = 0.4, 0.3
 
@@ -44,7 +44,9 @@ def joining(start: Array, goal: Array, progress: Array) -> Array:
     arc = (abs(first) + progress * (abs(last) - abs(first))) * np.exp(
         1j * (np.angle(first) + progress * turn)
     )
-    straight[:, :2] += ease(abs(turn) / 0.5 - 1) * (np.column_stack([arc.real, arc.imag]) - straight[:, :2])
+    straight[:, :2] += ease(np.asarray(abs(turn) / 0.5 - 1)) * (
+        np.column_stack([arc.real, arc.imag]) - straight[:, :2]
+    )
     return straight
 
 

@@ -23,7 +23,7 @@ from robotrl.types import Array
 
 HAND = ("hand.x", "hand.y", "hand.z")
 PITCH = "hand.pitch"
-# The least changes that count.
+# Resolutions: a smaller change counts as none.
 _LENGTH_M, _ANGLE_RAD, _OF_A_STROKE = 0.012, 0.06, 0.2
 
 
@@ -103,7 +103,7 @@ class Workspace:
                 places = values[:, slices[f"{owner}.pose"]][:, :3]
                 known[name] = (places if part == "z" else to_frame(pose, places))[:, "xyz".index(part)]
             elif part == "switched":
-                known[name] = abs(values - began)[:, slices[f"{owner}.on"].start]
+                known[name] = np.asarray(abs(values - began)[:, slices[f"{owner}.on"].start])
             else:
                 known[name] = values[:, slices[name].start]
         return np.array([known[name] for name in names]).reshape(len(names), len(values)).T
