@@ -158,6 +158,9 @@ def _for_a_gait(config: Config, task: GaitTask, on_port: bool) -> Config:
         config = config.updated("simulation", randomise=Spreads())
     if config.policy.name == "half-ellipse" and not (config.policy.model_extra or {}).get("travel"):
         config = config.updated("policy", travel=task.travel)
+    chosen = (config.policy.model_extra or {}).keys() & {"inputs", "start", "bounds"}
+    if config.search.method == "pilco" and not chosen:
+        config = config.updated("policy", inputs=["position", "phase"])
     return config
 
 
