@@ -1,93 +1,91 @@
-"""Ball in cup from the shipped demonstration, in 75 trials. Name searchers to run only those."""
+"""Ball in cup from the shipped demonstration. Name parts to run only those; `PART:N` runs the first N seeds."""
 
-import statistics
-import sys
 import tempfile
 
 import numpy as np
 
 import robotrl
-from common import each, spread, table
-from robotrl.config.source import Source
-from robotrl.experiment.preparation import prepare
+from common import Quiet, each, spread, table
+from helpers import experiment
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Estimate
+from seeds import chosen_parts, succeeds
 
-SEARCHERS = ("power", "pi2", "cma-es", "random")
-EVERY = 5
-SEEDS = range(11, 21)  # the reward was revised after a run on 1 to 10
+ACROSS = {"simulation.ball_noise_m": [0.005, 0.005]}
+FINER = {"simulation.substeps": 2}
+# The searcher is told none of this.
+UNLIKE = {
+    "simulation.engine": "mujoco",
+    "simulation.delay_s": 0.03,
+    "simulation.sensor_noise": 2,
+    "simulation.mass_scale": 1.2,
+    "simulation.joints": {"shoulder": {"offset_rad": -0.04}, "elbow": {"strength": 0.7, "offset_rad": 0.06}},
+}
+# Each part's changes, and the conditions under which its result is tried again.
+PARTS = {
+    "ball-model": (
+        {},
+        {
+            "with 5 mm of noise across the swing": ACROSS,
+            "with that noise, at half the physics step": ACROSS | FINER,
+        },
+    ),
+    "unlike": (UNLIKE, {"with 5 mm of noise across the swing": ACROSS}),
+    "power": (
+        {"search.method": "power", "search.trials": 20},
+        {"with 5 mm of noise across the swing": ACROSS},
+    ),
+}
 
 
-def trials_needed(folder, seed):
-    """The first multiple of five trials after which the estimate catches nine of ten fresh starts."""
-    rollout, due = prepare(Source.open("ball-in-cup"), None).rollout(), EVERY
-    with rollout:
-        for record in RunFolder(folder).records():
-            if isinstance(record, Estimate) and record.trials >= due:
-                due, misses = (record.trials // EVERY + 1) * EVERY, 0
-                for start in range(10):
-                    rng = np.random.default_rng([7, seed, record.trials, start])
-                    misses += not rollout.run(robotrl.Proposal(np.array(record.params)), rng).success
-                    if misses > 1:
-                        break
-                else:
-                    return record.trials
-    return float("inf")
+def trials_needed(folder, changes, seed):
+    """The first trial after which the estimate catches nine of ten fresh starts."""
+    with experiment("ball-in-cup", changes).rollout() as rollout:
+        estimates = (record for record in RunFolder(folder).records() if isinstance(record, Estimate))
+        good = (e.trials for e in estimates if succeeds(rollout, np.array(e.params), (seed, e.trials)))
+        return next(good, np.inf)
 
 
-def learn(searcher, seed):
+def learn(part, seed):
+    changes, others = PARTS[part]
     with tempfile.TemporaryDirectory() as folder:
-        run = robotrl.train("ball-in-cup", f"{folder}/run", searcher=searcher, seed=seed)
-        others = ({"simulation.substeps": 2}, {"simulation.ball_noise_m": [0.005, 0.005]}) * (
-            searcher == "power"
-        )
-        again = [
-            robotrl.evaluate(run.folder, repeats=20, overrides=changes).success_rate for changes in others
-        ]
-        return (
-            run.verdict.recommended.success_rate,
-            trials_needed(run.folder, seed),
-            run.verdict.baseline.success_rate,
-            *again,
-        )
+        run = robotrl.train("ball-in-cup", f"{folder}/run", seed=seed, overrides=changes, report=False)
+        again = [robotrl.evaluate(run.folder, repeats=20, overrides=other) for other in others.values()]
+        rates = [100 * measured.success_rate for measured in (run.verdict.recommended, *again)]
+        return trials_needed(run.folder, changes, seed), run.safety_stops, *rates
 
 
-def learn_over_serial(seed):
+def over_serial(seed):
     with (
         tempfile.TemporaryDirectory() as folder,
         robotrl.emulate(
             "ball-in-cup", overrides={"search.seed": seed}, folder=folder, in_process=True
         ) as robot,
     ):
-        changes = {"search.verdict_trials": 10}
-        run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, overrides=changes)
-        return run.verdict.recommended.success_rate
+        options = {"overrides": {"search.verdict_trials": 10}, "progress": Quiet(), "report": False}
+        run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, **options)
+        return 100 * run.verdict.recommended.success_rate
 
 
-def row(name, rates, needed=None):
-    passed = f"{sum(rate >= 0.9 for rate in rates)} of {len(rates)}"
-    return (
-        name,
-        each((100 * rate for rate in rates), 0),
-        passed,
-        each(needed, 0).replace("inf", "never") if needed else "",
-    )
+def catches(name, rates):
+    return name, each(rates, 0), f"{sum(rate >= 90 for rate in rates)} of {len(rates)}"
 
 
-def rows(searchers):
-    for searcher in searchers:
-        rates, needed, starts, *again = zip(*spread(learn, [(searcher, seed) for seed in SEEDS]), strict=True)
-        yield row(f"`{searcher}`", rates, needed)
-        if again:
-            yield row("its result at half the physics step", again[0])
-            yield row("its result with 5 mm of noise across the swing too", again[1])
-            yield row(
-                "`power` through the serial driver",
-                spread(learn_over_serial, [(seed,) for seed in SEEDS]),
-            )
-            yield "the demonstration", f"{100 * statistics.mean(starts):.0f}", "", ""
+def rows(part, seeds):
+    if part == "serial":
+        return [catches("Catches, %", spread(over_serial, [(seed,) for seed in seeds]))]
+    needed, stops, *rates = zip(*spread(learn, [(part, seed) for seed in seeds]), strict=True)
+    return [
+        (
+            "Trials to nine in ten",
+            each(needed, 0).replace("inf", "never"),
+            f"{np.isfinite(needed).sum()} of {len(seeds)}",
+        ),
+        *map(catches, ("Catches, %", *PARTS[part][1]), rates),
+        ("Safety stops in all", sum(stops), ""),
+    ]
 
 
 if __name__ == "__main__":
-    header = ("Searcher", "Catches after 75 trials, %", "Seeds at 90 % or more", "Trials to nine in ten")
-    table(header, rows(sys.argv[1:] or SEARCHERS))
+    for part, seeds in chosen_parts([*PARTS, "serial"]):
+        table((part, "Value", "Seeds that reach it"), rows(part, seeds))

@@ -19,6 +19,6 @@ limits:
   # max_speed_rad_s: 4.0
 
 search:
-  method: power
-  trials: 75
+  method: ball-model  # plans each swing in a model that it fits to the trials
+  trials: 12  # with a typed miss or rating, give it about 75
   seed: 0

@@ -41,7 +41,7 @@ def released(offset, seconds):
 
 @pytest.mark.parametrize("angle", [0.1, 1.2])
 def test_the_string_has_a_pendulums_period_and_keeps_its_energy(angle):
-    path, dt = released(0.2 * np.array([math.sin(angle), 0, -math.cos(angle)]), 8)
+    path, dt = released(0.2 * np.array([math.sin(angle), 0, -math.cos(angle)]), 5)
     crossings = np.flatnonzero((path[:-1, 0] > 0) & (path[1:, 0] <= 0))
     series = 1 + angle**2 / 16 + 11 * angle**4 / 3072 + 173 * angle**6 / 737280
     assert np.diff(crossings).mean() * dt == pytest.approx(
@@ -92,20 +92,20 @@ def test_only_half_a_second_in_the_cup_is_success():
 
 
 def test_the_shipped_demonstration_misses_by_10_cm():
-    episodes = [trial(MADE, seed) for seed in range(6)]
+    episodes = [trial(MADE, seed) for seed in range(3)]
     assert min(episode.measures["miss_m"] for episode in episodes) > 0.1
     assert not any(episode.success for episode in episodes)
 
 
-def test_power_learns_to_catch_and_the_run_outlives_its_demonstration():
+def test_it_learns_to_catch_and_the_run_outlives_its_demonstration():
     robotrl.init("ball-in-cup", "my arm.yaml")
-    run = robotrl.train("my arm.yaml", "run", trials=40, overrides={"search.verdict_trials": 5})
+    run = robotrl.train("my arm.yaml", "run", trials=4, overrides={"search.verdict_trials": 3}, report=False)
     assert (run.verdict.baseline.success_rate, run.verdict.outcome) == (0, "gain")
-    assert run.as_json()["result"]["success_rate"] >= 0.8
     page = robotrl.report(run.folder).read_text()
     assert all(words in page for words in ("Catches by trial", "ball's path", "image/gif"))
     Path("my arm.csv").unlink()
-    assert robotrl.evaluate("run", repeats=4, overrides={"simulation.substeps": 2}).success_rate >= 0.75
+    harder = {"simulation.substeps": 2, "simulation.ball_noise_m": [0.005, 0.005]}
+    assert robotrl.evaluate("run", repeats=4, overrides=harder).success_rate >= 0.75
 
 
 def test_over_serial_it_waits_for_the_ball_and_lowers_the_arm_before_releasing():

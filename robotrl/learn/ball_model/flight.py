@@ -91,7 +91,7 @@ def passing(cup: Cup, ball: Places, height_m: float, step_s: float) -> Pass:
 
 def at(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Each path's value at its own step."""
-    return np.take_along_axis(values, steps[None], axis=0)[0]
+    return np.asarray(np.take_along_axis(values, steps[None], axis=0)[0])
 
 
 def clearance_m(toy: BallAndCup, cup: Cup, ball: Places) -> Array:

@@ -19,16 +19,10 @@ STEP_S = 0.01
 _SMOOTHING_S = 0.14
 _RECENT = 3  # trials whose errors correct the prediction
 _UNTOUCHED_M = 0.025  # so far above the rim, no reading of the ball is yet one after a bounce
-# How far each may be from what the robot's description says, and how far a reading from the fitted path.
-_STRING_M, _DRAG_PER_S, _ZERO_M, _LAG_S, _OFFSET_RAD, _START_M, _READING_M = (
-    0.01,
-    0.1,
-    0.02,
-    0.02,
-    0.04,
-    0.01,
-    0.01,
-)
+# How far each parameter may be from what the robot's description says.
+_SPREADS = {"string_m": 0.01, "drag_per_s": 0.1, "zero_x_m": 0.02, "zero_z_m": 0.02, "lag_s": 0.02}
+_OFFSET_RAD, _START_M = 0.04, 0.01  # the same, for each joint and each trial
+_READING_M = 0.01  # and how far a reading may be from the fitted path
 
 
 @dataclass(frozen=True)
@@ -45,15 +39,15 @@ class Swing:
     def of(cls, point: Array, trace: Trace, steps: int, spec: RobotSpec) -> "Swing":
         assert spec.model.toy
         times, ball = sightings(trace, spec.model.toy.string_m)
-        angles = trace.resampled("position", spec.period_s * np.arange(steps))
-        return cls(point, trace.applied[:steps], angles, times, ball @ (1, 0, 1j))
+        angles = trace.resampled("position", spec.period_s * np.arange(steps, dtype=np.float64))
+        return cls(point, trace.applied[:steps], angles, times, np.asarray(ball @ (1, 0, 1j), complex))
 
 
 class SwingModel:
     def __init__(self, spec: RobotSpec, swings: Sequence[Swing]) -> None:
         assert spec.model.toy
         self._robot, self.toy, self._swings = spec.model, spec.model.toy, swings
-        self.times = spec.period_s * np.arange(len(swings[0].commands))
+        self.times: Array = spec.period_s * np.arange(len(swings[0].commands), dtype=np.float64)
         self._fine = np.arange(0, self.times[-1], STEP_S)
         # An encoder's noise would shake the string slack.
         window = max(round(_SMOOTHING_S / spec.period_s) | 1, 5)
@@ -69,27 +63,13 @@ class SwingModel:
         cup = cup_path(self._robot, self.toy, angles[:, :, None])
         ball, drift = swing(cup.anchor, self._start_m + starts_m, self.string_m, self.drag_per_s, STEP_S)
         passed = passing(cup, ball, self.toy.ball_radius_m, STEP_S)
-        return (
-            cup,
-            ball,
-            drift,
-            passed._replace(miss_m=passed.miss_m + self._miss_m, toss_m=passed.toss_m + self._toss_m),
-        )
+        passed = passed._replace(miss_m=passed.miss_m + self._miss_m, toss_m=passed.toss_m + self._toss_m)
+        return cup, ball, drift, passed
 
     def _fit(self) -> None:
         """By the ball's path up to its highest point, before it can have touched the cup."""
         toy, joints, count = self.toy, len(self._robot.joints), len(self._swings)
-        spreads = np.array(
-            [
-                _STRING_M,
-                _DRAG_PER_S,
-                _ZERO_M,
-                _ZERO_M,
-                _LAG_S,
-                *[_OFFSET_RAD] * joints,
-                *[_START_M] * 2 * count,
-            ]
-        )
+        spreads = np.array([*_SPREADS.values(), *[_OFFSET_RAD] * joints, *[_START_M] * 2 * count])
         usual = np.pad([toy.string_m, toy.drag_per_s], (0, len(spreads) - 2))
         cup, _, seen = self._replayed(usual[None])
         rising = np.arange(len(seen))[:, None] <= (seen - cup.rim)[:, 0].imag.argmax(axis=0)
@@ -99,13 +79,14 @@ class SwingModel:
             apart = (modelled - seen).transpose(1, 0, 2)[:, rising] / _READING_M
             return np.hstack([apart.real, apart.imag, strays])
 
+        def error(stray: Array) -> Array:
+            return np.asarray(errors(stray[None])[0])
+
         def slopes(stray: Array) -> Array:
             nudged = errors(stray + 0.01 * np.eye(len(stray) + 1, len(stray)))
             return np.asarray((nudged[:-1] - nudged[-1]).T / 0.01)
 
-        stray = least_squares(
-            lambda at: errors(at[None])[0], 0 * usual, slopes, (-5, 5), loss="soft_l1", ftol=1e-3, max_nfev=12
-        ).x
+        stray = least_squares(error, 0 * usual, slopes, (-5, 5), loss="soft_l1", ftol=1e-3, max_nfev=12).x
         found = usual + spreads * stray
         self.string_m, self.drag_per_s, self.offsets_rad = found[0], found[1], found[5 : 5 + joints]
         # The arm's settling gives every start the same push. A mean of few is mostly their own noise.

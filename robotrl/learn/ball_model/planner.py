@@ -5,16 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from cmaes import CMA
 
-from robotrl.learn.ball_model.flight import Cup, at, clearance_m
+from robotrl.learn.ball_model.flight import Cup, Places, at, clearance_m
 from robotrl.learn.ball_model.model import SwingModel
 from robotrl.policies.dmp import Dmp
 from robotrl.safety.envelope import Envelope
 from robotrl.tasks.ball_in_cup import CAUGHT_S
 from robotrl.types import Array, Rng, clip
 
-_STARTS_M = 0.012 * np.exp(
-    2j * np.pi * np.arange(3) / 3
-)  # the widest swing that passes for still, at three phases
+# The widest swing that passes for still, at three phases.
+_STARTS_M: Places = np.asarray(0.012 * np.exp(2j * np.pi * np.arange(3) / 3), complex)
 _ACROSS_M = 0.006
 _POPULATION = 40
 # Each costs 1: so much miss, so much less toss or clearance than is wanted, and so on.

@@ -29,10 +29,8 @@ _FIRST_RESTARTS = 3
 _SURE = 4  # recent catches, after which it looks for no other kind of swing
 _SETTLED = 8  # catches in a row, after which the motion stays as it is
 _TRUST = 1.0  # the cost of moving a whole range from the last trial, which each recent catch raises by half
-_MISSED, _STOPPED = (
-    (1.0, 0.1),
-    (100.0, 0.3),
-)  # the cost of trying such a point again, and how far that reaches
+# The cost of trying such a point again, and how far that reaches.
+_MISSED, _STOPPED = (1.0, 0.1), (100.0, 0.3)
 
 
 class BallModel(Searcher):
