@@ -1,146 +1,99 @@
-"""PILCO on the cart-pole, the pendulum and the crawler. Name parts to run only those."""
+"""PILCO on the cart-pole, the pendulum and the crawler. Name parts to run only those; `PART:N` runs N seeds."""
 
-import itertools
-import json
-import resource
-import subprocess
-import sys
 import tempfile
+import time
 
 import numpy as np
 
 import robotrl
-from common import TEN_SEEDS, Quiet, each, spread, table, trained
+from common import Quiet, each, spread, table, trained
 from helpers import experiment
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Estimate, Tried
+from seeds import chosen_parts, succeeds
 
 CMA_TRIALS, CMA_CHECK_TRIALS = 1200, 100
-CRAWLER = {"search.trials": 6, "search.verdict_trials": 10}
+CART_POLES = {
+    "cart-pole": {},
+    "no-prior": {"search.prior": "none"},
+    "moment-matching": {"search.inference": "moment-matching"},
+}
+CRAWLERS = {"crawler": ("pilco", 10), "crawler-bayes": ("bayes", 100)}
 
 
-def succeeds(rollout, params, seed):
-    """In 9 of 10 fresh starts."""
-    failures = (
-        not rollout.run(robotrl.Proposal(params), np.random.default_rng([7, n, seed])).success
-        for n in range(10)
-    )
-    return len(list(itertools.islice(filter(None, failures), 2))) < 2
-
-
-def experience_needed(config, folder, seed):
+def experience_needed(folder, seed):
     """The seconds after which the recommendation succeeded, and went on doing so."""
-    rollout, seconds, needed = experiment(config).rollout(), 0.0, np.inf
-    for record in RunFolder(folder).records():
-        if isinstance(record, Tried) and record.phase == "search":
-            seconds += record.seconds
-        elif isinstance(record, Estimate):
-            needed = min(needed, seconds) if succeeds(rollout, np.array(record.params), seed) else np.inf
-    rollout.close()
+    seconds, needed = 0.0, np.inf
+    with experiment("cart-pole").rollout() as rollout:
+        for record in RunFolder(folder).records():
+            if isinstance(record, Tried) and record.phase == "search":
+                seconds += record.seconds
+            elif isinstance(record, Estimate):
+                good = succeeds(rollout, np.array(record.params), (seed, record.trials))
+                needed = min(needed, seconds) if good else np.inf
     return needed
 
 
-def cart_pole(inference, seed):
-    """The whole command, in a process of its own, for its time and memory."""
+def cart_pole(part, seed):
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            "train",
-            "cart-pole",
-            "--seed",
-            str(seed),
-            "--out",
-            f"{folder}/run",
-            "--json",
-            "--set",
-            f"search.inference={inference}",
-        ]
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        run = json.loads(
-            subprocess.run(
-                [sys.executable, "-m", "robotrl", *command], capture_output=True, check=True
-            ).stdout
-        )
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        needed = experience_needed("cart-pole", robotrl.open_run(run["folder"]).folder, seed)
-    cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return (
-        100 * run["result"]["success_rate"],
-        run["experience_s"],
-        needed,
-        run["safety_stops"],
-        cpu_s,
-        after.ru_maxrss / 1024,
-    )
+        began = time.process_time()
+        run = robotrl.train("cart-pole", f"{folder}/run", seed=seed, overrides=CART_POLES[part], report=False)
+        cpu_s = time.process_time() - began
+        return {
+            ("Success in 20 fresh starts, %", 0): 100 * run.verdict.recommended.success_rate,
+            ("Experience needed, s", 1): experience_needed(run.folder, seed),
+            ("Safety stops", 0): run.safety_stops,
+            ("CPU time, s", 0): cpu_s,
+        }
 
 
-def cma_es(seed):
+def cma_es(_, seed):
     """With few bases, which suits it. Its mean is checked every so many trials."""
     made = experiment("cart-pole", {"search.method": "cma-es", "policy.bases": 5, "search.step": 0.05})
-    searcher, rollout, rng, seconds, trials = (
-        made.searcher(),
-        made.rollout(),
-        np.random.default_rng(seed),
-        0.0,
-        0,
-    )
-    while trials < CMA_TRIALS:
-        searcher.tell(episodes := [rollout.run(proposal, rng) for proposal in searcher.ask(rng)])
-        seconds, trials = (
-            seconds + sum(episode.trace.times[-1] for episode in episodes),
-            trials + len(episodes),
-        )
-        if trials % CMA_CHECK_TRIALS < len(episodes) and succeeds(rollout, searcher.recommend(), seed):
-            return True, seconds
-    return False, seconds
+    searcher, rng, seconds, trials, done = made.searcher(), np.random.default_rng(seed), 0.0, 0, False
+    with made.rollout() as rollout:
+        while trials < CMA_TRIALS and not done:
+            searcher.tell(episodes := [rollout.run(proposal, rng) for proposal in searcher.ask(rng)])
+            seconds += sum(episode.trace.times[-1] for episode in episodes)
+            trials += len(episodes)
+            done = trials % CMA_CHECK_TRIALS < len(episodes) and succeeds(
+                rollout, searcher.recommend(), [seed]
+            )
+    return {("Reached nine in ten", 0): int(done), ("Experience, s", 0): seconds}
 
 
-def pendulum(seed):
+def pendulum(_, seed):
     with (
         tempfile.TemporaryDirectory() as folder,
         robotrl.emulate("pendulum", overrides={"search.seed": seed}, folder=folder, in_process=True) as robot,
     ):
         options = {"overrides": {"search.verdict_trials": 10}, "progress": Quiet(), "report": False}
         run = robotrl.train(robot.config, f"{folder}/run", port=robot.port, yes=True, **options)
-    return 100 * run.verdict.recommended.success_rate, run.experience_s, run.safety_stops
+    return {
+        ("Success in 10 fresh starts, %", 0): 100 * run.verdict.recommended.success_rate,
+        ("Safety stops", 0): run.safety_stops,
+    }
 
 
-def crawler(seed):
-    run = trained("crawler", "pilco", seed, CRAWLER)
-    return run.verdict.recommended.mean, run.experience_s, run.safety_stops
+def crawler(part, seed):
+    searcher, trials = CRAWLERS[part]
+    run = trained("crawler", searcher, seed, {"search.trials": trials, "search.verdict_trials": 10})
+    return {
+        ("Speed, m/s", 3): run.verdict.recommended.mean,
+        ("Current ratio", 2): run.verdict.recommended.current_ratio,
+        ("Experience, s", 0): run.experience_s,
+        ("Safety stops", 0): run.safety_stops,
+    }
 
 
-def columns(work, digits, *first):
-    results = spread(work, [(*first, seed) for seed in TEN_SEEDS])
-    return [each(values, places) for values, places in zip(zip(*results, strict=True), digits, strict=True)]
-
+PARTS = (
+    dict.fromkeys(CART_POLES, cart_pole)
+    | dict.fromkeys(CRAWLERS, crawler)
+    | {"pendulum": pendulum, "cma-es": cma_es}
+)
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["particles", "moment-matching", "pendulum", "crawler", "cma-es"]
-    for inference in sorted({"particles", "moment-matching"} & set(parts), reverse=True):
-        figures = (
-            "Success in 20 fresh starts, %",
-            "Experience, s",
-            "Experience needed for 9 in 10, s",
-            "Safety stops",
-            "CPU time, s",
-            "Peak memory, MB",
-        )
-        table(
-            (f"Cart-pole, `{inference}`", "Value"),
-            zip(figures, columns(cart_pole, (0, 1, 1, 0, 0, 0), inference), strict=True),
-        )
-    if "pendulum" in parts:
-        figures = ("Success in 10 fresh starts, %", "Experience, s", "Safety stops")
-        table(
-            ("Pendulum, virtual robot over serial", "Value"),
-            zip(figures, columns(pendulum, (0, 1, 0)), strict=True),
-        )
-    if "crawler" in parts:
-        table(
-            ("Crawler", "Value"),
-            zip(("Speed, m/s", "Experience, s", "Safety stops"), columns(crawler, (3, 0, 0)), strict=True),
-        )
-    if "cma-es" in parts:
-        results = spread(cma_es, [(seed,) for seed in TEN_SEEDS])
-        needed = ", ".join(f"{seconds:.0f}" if done else f"over {seconds:.0f}" for done, seconds in results)
-        table(("Cart-pole, `cma-es`", "Value"), [("Experience needed for 9 in 10, s", needed)])
+    for part, seeds in chosen_parts(PARTS):
+        results = spread(PARTS[part], [(part, seed) for seed in seeds])
+        rows = [(name, each((r[name, digits] for r in results), digits)) for name, digits in results[0]]
+        table((part, "Value"), [(name, values.replace("inf", "never")) for name, values in rows])

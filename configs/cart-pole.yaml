@@ -20,6 +20,7 @@ search:
   trials: 5  # 20 s, the random trial included
   seed: 0
   # inference: moment-matching
+  # prior: none  # Gaussian processes alone, as in the paper
 
 # The paper's plant: spreads of 0.1 at the start, sensor noise of 0.01, and an ideal drive.
 simulation:

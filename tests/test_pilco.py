@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,13 @@ from helpers import (
     trial,
     virtual,
 )
-from robotrl import Controller, Proposal
+from robotrl import Controller, Ending, Proposal
 from robotrl.learn.pilco import searcher as pilco
+from robotrl.learn.pilco.dynamics import Steps
+from robotrl.learn.pilco.mechanism import Mechanism
 from robotrl.learn.pilco.objectives import limit_costs
 from robotrl.learn.pilco.planner import Planner
+from robotrl.robot.state import Layout
 
 HASTY = {"search.effort": 0.05, "search.verdict_trials": 2, "task.duration_s": 2, "policy.bases": 10}
 EXACT = {"simulation.sensor_noise": 0, "simulation.substeps": 4}
@@ -55,6 +59,29 @@ def test_the_cart_pole_obeys_its_equations_of_motion(engine):
     for before, force, after in zip(states, trace.applied[:, 0], states[1:], strict=False):
         expected = solve_ivp(cart_pole, (0, 0.1), before, args=(force,), rtol=1e-9).y[:, -1]
         assert after == pytest.approx(expected, abs=0.04)
+
+
+def random_steps(made):
+    searcher, rng = made.searcher(), np.random.default_rng(0)
+    with made.rollout() as rollout:
+        episode = rollout.run(searcher.ask(rng)[0], rng)
+    searcher._remember(episode, episode.trace)
+    return Steps(*np.hsplit(np.array(searcher._steps)[:, :-1], 2), None)
+
+
+def test_one_random_trial_gives_the_cart_poles_equations_in_poses_that_it_never_saw():
+    made, rng = experiment("cart-pole"), np.random.default_rng(0)
+    steps, scale = random_steps(made), made.policy.features.scale * [1, 1, -1, -1, 1]
+    mechanism = Mechanism(made.policy.features, 1, 0.1)
+    imagined = mechanism.imagined(steps, rng)
+    upright = np.flatnonzero(abs(imagined.before[:, 2]) > 2.8)[:20]
+    assert abs(steps.before[:, 2]).max() < 2.5 and len(upright) == 20
+    for before, after in zip(imagined.before[upright] * scale, imagined.after[upright] * scale, strict=True):
+        expected = solve_ivp(cart_pole, (0, 0.1), before[:4], args=(after[4],), rtol=1e-6).y[:, -1]
+        assert after[:4] == pytest.approx(expected, abs=0.2)
+    # Steps that no mechanism makes give no prior.
+    for after in (rng.permutation(steps.after), steps.after * [1, 1, 1, 1, -1], steps.before):
+        assert mechanism.imagined(replace(steps, after=after), rng) is None
 
 
 def test_the_cart_pole_starts_with_the_papers_spread():
@@ -93,6 +120,7 @@ def test_the_pendulum_is_learnt_over_serial_and_parked_hanging():
             robot.config,
             "run",
             trials=2,
+            report=False,
             overrides={"search.effort": 0.2},
             port=robot.port,
             yes=True,
@@ -165,7 +193,7 @@ def test_a_range_on_a_free_joint_becomes_a_wall_at_that_angle():
 
 
 def test_resuming_repeats_no_planning_and_ends_alike(monkeypatch):
-    options = {"trials": 2, "overrides": HASTY, "report": False}
+    options = {"trials": 2, "overrides": HASTY | {"search.points": 40}, "report": False}
     whole = robotrl.train("pendulum", "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         robotrl.train("pendulum", "broken", progress=BreakAfter(2), **options)
@@ -174,6 +202,17 @@ def test_resuming_repeats_no_planning_and_ends_alike(monkeypatch):
     assert robotrl.resume("broken").params == whole.params
     assert len(plans) == 1
     assert [r["name"] for r in journal("broken") if r["type"] == "checkpoint"] == ["plan 1", "plan 2"]
+
+
+def test_a_stored_trial_with_fewer_channels_gives_the_same_steps():
+    made = experiment("cart-pole")
+    episode, (new, old) = trial(made), (made.searcher(), made.searcher())
+    trace = episode.trace
+    sizes = {name: size for name, size in trace.layout.sizes.items() if name != "overlap"}
+    stored = replace(trace, layout=Layout(sizes), observations=np.hstack([trace[name] for name in sizes]))
+    new._remember(episode, trace)
+    old._remember(episode, stored)
+    assert len(new._steps) == 40 and np.array_equal(new._steps, old._steps)
 
 
 def planned(name, overrides, trials=2):
@@ -187,10 +226,12 @@ def planned(name, overrides, trials=2):
     return plans[-1], rollout
 
 
+@pytest.mark.parametrize("prior", ["mechanism", "none"])
 @pytest.mark.parametrize("delay_s", [0, 0.1])
-def test_a_step_of_delay_is_found_in_the_data(delay_s):
-    plan, _ = planned("cart-pole", HASTY | {"simulation.delay_s": delay_s})
-    assert plan["delayed"] == bool(delay_s)
+def test_a_step_of_delay_is_found_in_the_data(delay_s, prior, monkeypatch):
+    monkeypatch.setattr(Planner, "improve", lambda self, present, *_: present)
+    plan, _ = planned("cart-pole", HASTY | {"simulation.delay_s": delay_s, "search.prior": prior})
+    assert (plan["delayed"], plan["prior"]) == (bool(delay_s), prior)
 
 
 def test_a_controller_that_the_model_expects_to_pass_a_limit_is_penalised(monkeypatch):
@@ -198,22 +239,26 @@ def test_a_controller_that_the_model_expects_to_pass_a_limit_is_penalised(monkey
     monkeypatch.setattr(
         Planner, "improve", lambda self, *given: planners.append(self) or improve(self, *given)
     )
-    plan, rollout = planned("cart-pole", HASTY | {"limits.position_rad": {"cart": [-1.5, 1.5]}}, 3)
+    plan, rollout = planned(
+        "cart-pole", HASTY | {"limits.position_rad": {"cart": [-1.5, 1.5]}, "search.effort": 0.3}, 3
+    )
     (planner,), idle = planners, rollout.policy.parameters.start
     pushing = idle + 0.25 * (np.arange(len(idle)) == 0)
     assert rollout.run(Proposal(pushing), np.random.default_rng(0)).limit == "position"
     penalties = [
         planner._judged(planner._limits, params) for params in (idle, np.array(plan["params"]), pushing)
     ]
-    assert max(penalties[:2]) < 0.1 and penalties[2] > 0.4
+    assert penalties[0] < 0.1 and penalties[1] < 0.2 and penalties[2] > 0.4
+    assert rollout.run(Proposal(np.array(plan["params"])), np.random.default_rng(0)).limit is None
 
 
 @pytest.mark.parametrize(
-    "changes", [{"search.inference": "moment-matching"}, {"policy.name": "squashed-linear"}]
+    "changes",
+    [{"search.inference": "moment-matching", "search.effort": 0.2}, {"policy.name": "squashed-linear"}],
 )
 def test_other_inference_and_controllers_improve_on_doing_nothing(changes):
     made = experiment(
-        "pendulum", changes | {"policy.hold_s": 0.1, "search.effort": 0.6, "task.duration_s": 3}
+        "pendulum", {"policy.hold_s": 0.1, "search.effort": 0.6, "task.duration_s": 3} | changes
     )
     searcher, rollout, rng = made.searcher(), made.rollout(), np.random.default_rng(1)
     # Pumping by hand shows the model the whole swing.
@@ -233,15 +278,32 @@ def pumping():
     return law
 
 
-def test_it_brings_its_own_policy_to_the_crawler():
-    run = robotrl.train(
-        "crawler",
-        "run",
-        searcher="pilco",
-        trials=1,
-        overrides={k: v for k, v in HASTY.items() if k != "policy.bases"},
+def test_it_brings_its_own_policy_to_the_crawler_and_learns_to_crawl():
+    changes = {"search.verdict_trials": 3, "search.long_run_s": 0, "simulation.engine": "mujoco"}
+    run = robotrl.train("crawler", "run", searcher="pilco", trials=8, overrides=changes, report=False)
+    assert (run.header.config["policy"]["name"], run.header.config["policy"]["inputs"]) == (
+        "rbf",
+        ["position", "phase"],
     )
-    assert run.header.config["policy"]["name"] == "rbf" and run.verdict
+    assert run.verdict.recommended.mean > 0.02 and run.verdict.recommended.current_ratio <= 1
+
+
+def test_a_timed_gait_ramps_up_and_glides_between_its_decisions():
+    made = experiment("crawler", {"search.method": "pilco", "policy.cycle_s": 2, "task.duration_s": 4})
+    trace = trial(made, elbow_from_phase_sin=0.2).trace
+    swing = trace.applied[:, 1] - trace.applied[99, 1]
+    assert swing[50:100] == pytest.approx(swing[150:]) and np.ptp(swing) == pytest.approx(0.69, abs=0.02)
+    assert abs(np.diff(swing)).max() < 0.025 and abs(trace.applied[:10] - made.model.home).max() < 0.02
+
+
+def test_the_gait_recommended_is_the_best_that_was_tried_within_the_rating():
+    made = experiment("crawler", {"search.method": "pilco"})
+    searcher, start = made.searcher(), made.policy.parameters.start
+    outcomes = [(0.05, 0.8, {}), (0.06, 1.1, {}), (0.04, 0.5, {}), (0.09, 0.5, {"noise_std": 0.1})]
+    for number, (score, ratio, noise) in enumerate(outcomes, 1):
+        proposal = Proposal(start + 0.01 * number, **noise)
+        searcher.tell([robotrl.Episode(proposal, Ending.FINISHED, score, measures={"current_ratio": ratio})])
+    assert searcher.recommend() == pytest.approx(start + 0.01)
 
 
 def test_what_it_cannot_learn_from_is_refused():

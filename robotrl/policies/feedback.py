@@ -2,10 +2,11 @@
 
     command = middle + half range · squash(bias + gains·f + Σ weight·exp(−|sharpness·(f − centre)|² / 2))
 
-f are the Features of the state and of the last command, which lets a controller allow for a delay. Among a
-game's choices the highest wins, so there is neither squash nor last command.
+f are the Features of the state, of a clock's phase if that is an input, and of the last command, which lets a
+controller allow for a delay. Among a game's choices the highest wins, so there is neither squash nor last command.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -15,7 +16,7 @@ from pydantic import Field, PositiveFloat
 
 from robotrl.errors import InputError
 from robotrl.options import Interval
-from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions
+from robotrl.policies.base import MAX_PARAMETERS, Controller, Policy, PolicyOptions, ramp
 from robotrl.policies.parameters import Parameter
 from robotrl.robot.command import Command
 from robotrl.robot.joint_signals import joint_signals
@@ -26,13 +27,17 @@ from robotrl.types import Array, Rng
 
 _MOST_GAIN, _MOST_CENTRE, _MOST_SHARPNESS = 5.0, 4.0, 4.0
 _POSITION_HOLD_S = 0.1
+PHASE = "phase"  # of a clock, which gives a gait its rhythm
 
 
 class FeedbackOptions(PolicyOptions):
     # What is left out is filled in from the robot and its limits, and stored with the run.
-    inputs: Annotated[tuple[Literal["position", "velocity", "tilt"], ...], Field(min_length=1)] | None = None
+    inputs: (
+        Annotated[tuple[Literal["position", "velocity", "tilt", "phase"], ...], Field(min_length=1)] | None
+    ) = None
     hold_s: PositiveFloat | None = None
     ranges: dict[str, Interval] | None = None
+    cycle_s: PositiveFloat = 1.5  # of the phase
 
 
 class RbfOptions(FeedbackOptions):
@@ -116,7 +121,12 @@ class SquashedLinear(Policy):
             for name, middle, half in zip(spec.commands, self.middle, self.half, strict=True)
         ]
         self._choosing = spec.model.command.discrete
-        self.features = Features([*self.view.signals, *last * (not self._choosing)])
+        self.timed = PHASE in options.inputs
+        # A gait goes on and on, and steps in its goals would treble the servos' current.
+        self._glides = self.timed and spec.model.command.sets_pose
+        self.step_s = self.hold * spec.period_s
+        clock = [Signal(PHASE, "rad", angle=True, idle=True)] * self.timed
+        self.features = Features([*self.view.signals, *clock, *last * (not self._choosing)])
         # The command in force before the first decision.
         self.resting = spec.model.home if spec.model.command.sets_pose else np.zeros(len(last))
         self.bases: int = getattr(options, "bases", 0)
@@ -162,27 +172,43 @@ class SquashedLinear(Policy):
         places = self.law(np.arange(float(len(self.parameters))))
         return np.column_stack([places.bias, places.gains, places.weights]).astype(int)
 
+    def phase(self, times: Array) -> Array:
+        """A column, or none for a policy with no clock."""
+        return np.asarray(math.tau * times / self.options.cycle_s)[..., None][..., : int(self.timed)]
+
+    def grown(self, decision: int) -> float:
+        """The share of a decision's way from the resting pose that is commanded, while a gait ramps up."""
+        return float(ramp((decision + 1) * self.step_s)) if self._glides else 1.0
+
     def controller(self, params: Array) -> Controller:
         return self.explorer(params, 0.0, np.random.default_rng(0))
 
     def explorer(self, params: Array, amount: float, rng: Rng) -> Controller:
         """`amount` is the spread of noise that is added to each decision before the squash."""
-        law, first, command = self.law(params), np.zeros(0), self.resting
+        law, first, command, last = self.law(params), np.zeros(0), self.resting, self.resting
 
         def act(time_s: float, state: State) -> Array:
-            nonlocal first, command
+            nonlocal first, command, last
             step = round(time_s / self.spec.period_s)
             if step == 0:
                 first, command = state.values, self.resting
             if step % self.hold == 0:
                 seen = np.concatenate(
-                    [self.view.read(first, state.values), [] if self._choosing else command]
+                    [
+                        self.view.read(first, state.values),
+                        self.phase(np.asarray(time_s)),
+                        [] if self._choosing else command,
+                    ]
                 )
                 features = self.features.of(self.features.scaled(seen))
                 drive = law.drive(features, law.bumps(features))
                 if amount:
                     drive = np.clip(rng.normal(drive, amount), -np.pi / 2, np.pi / 2)
-                command = drive if self._choosing else self.middle + self.half * squash(drive)
+                last, command = command, drive if self._choosing else self.middle + self.half * squash(drive)
+                if self._glides:
+                    command = self.resting + self.grown(step // self.hold) * (command - self.resting)
+            if self._glides:
+                return np.asarray(last + (command - last) * (step % self.hold + 1) / self.hold)
             return command
 
         return Controller(self.spec.model.home, act)

@@ -37,18 +37,19 @@ class MomentMatching(Inference):
         )
         # From (x, f, u): to (x, u, the processes' inputs). Then from (x, u, g): to x′.
         eye = np.eye(both + commands)
-        to_inputs = np.vstack([eye[:size], eye[both:], eye[size + dynamics.columns]])
+        to_inputs = np.vstack([eye[:size], eye[both:], dynamics.reads @ eye[size:]])
         to_next = np.hstack([dynamics.carry, dynamics.push, dynamics.mix])
-        reward = np.concatenate([np.zeros(size + commands), dynamics.reward])
+        # The slopes by the outputs' means are known only at the end, and are filled in then.
+        means, by_means = np.zeros((2, self.horizon, size + commands + outputs))
         chain, total = Chain(self.start, np.diag(self.spread**2)), 0.0
         states = [(self.start, self.spread**2)]
         self._add_features(chain)
-        for _ in range(self.horizon):
-            self._add_command(chain, law, gradient)
+        for step in range(self.horizon):
+            self._add_command(chain, law, gradient, step)
             chain.linear(to_inputs)
-            chain.replace_last(len(dynamics.columns), processes)
-            total -= float(reward @ chain.mean)
-            chain.charge(-reward, np.zeros((size + commands + outputs,) * 2))
+            chain.replace_last(len(dynamics.reads), processes)
+            means[step] = chain.mean
+            chain.charge(by_means[step], np.zeros((size + commands + outputs,) * 2))
             chain.linear(to_next, dynamics.drift)
             states.append((chain.mean, np.diag(chain.covariance)))
             self._add_features(chain)
@@ -59,7 +60,9 @@ class MomentMatching(Inference):
                 by_mean[size:] += slope
                 by_covariance[size:, size:] += curve
             chain.charge(by_mean, by_covariance)
-        return chain, total, np.array(states)
+        earned, slopes = self.earned(means[:, None, -outputs:])
+        by_means[:, -outputs:] = -slopes[:, 0]
+        return chain, total - float(earned[0]), np.array(states)
 
     def _add_features(self, chain: Chain) -> None:
         features, eye = self.dynamics.features, np.eye(len(chain.mean))
@@ -68,7 +71,7 @@ class MomentMatching(Inference):
         chain.linear(rows, np.repeat([0.0, np.pi / 2], [len(rows) - len(angles), len(angles)]))
         chain.replace_last(2 * len(angles), sines)
 
-    def _add_command(self, chain: Chain, law: Law, gradient: Law) -> None:
+    def _add_command(self, chain: Chain, law: Law, gradient: Law, step: int = 0) -> None:
         size, both, commands = len(self.dynamics.carry), len(chain.mean), len(law.bias)
         if len(law.sharpness):
 
@@ -98,4 +101,6 @@ class MomentMatching(Inference):
         chain.linear(np.vstack([eye, 3 * eye[both:]]))
         chain.replace_last(2 * commands, sines)
         eye = np.eye(both + 2 * commands)
-        chain.linear(np.vstack([eye[:both], (9 * eye[both:-commands] + eye[-commands:]) / 8]))
+        squashed = (9 * eye[both:-commands] + eye[-commands:]) / 8
+        shift = np.pad(self.ramped(step, np.zeros(commands)), (both, 0))
+        chain.linear(np.vstack([eye[:both], self.grown[step] * squashed]), shift)

@@ -1,5 +1,7 @@
 """A task's goal and a robot's limits, as costs of the policy's features."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from robotrl.errors import InputError
@@ -11,6 +13,8 @@ from robotrl.types import Array
 
 # For one step, where a step at the goal gains 1. Load and stall trip only if they last, so they weigh less.
 _HARD, _LOAD, _STALL = 1.0, 0.3, 0.5
+_UNFAMILIAR, _STOPPED = 3.0, 10.0
+_BEYOND, _EDGE, _CLEAR = 0.2, 0.05, 0.15  # in typical units
 _SOFTNESS = 0.06  # a wall's thickness, as a share of the way to it from the middle
 
 
@@ -83,3 +87,15 @@ def limit_costs(envelope: Envelope, model: RobotModel, features: Features) -> li
         table = np.array(walls)
         costs.append(Walls(table[:, :-2], -table[:, -2], table[:, -1]))
     return costs
+
+
+def familiar_costs(features: Features, seen: Array, stops: Sequence[Array]) -> list[Cost]:
+    """Keep a gait near the poses that were `seen`, and clear of those in which a limit ended a trial.
+
+    The model knows nothing of limbs that meet, and little of what lies far from its data.
+    """
+    posed = [n for n, s in enumerate(features.signals) if s.name.endswith("_position") and not s.angle]
+    rows = np.eye(len(features.names))[[features.names.index(features.signals[n].name) for n in posed]]
+    ends = np.concatenate([seen[:, posed].max(axis=0), -seen[:, posed].min(axis=0)]) + _BEYOND
+    walls = Walls(np.vstack([rows, -rows]) / _EDGE, ends / _EDGE, np.full(len(ends), _UNFAMILIAR))
+    return [walls, *(Bump(rows / _CLEAR, stop[posed] / _CLEAR, _STOPPED) for stop in stops)]

@@ -6,18 +6,16 @@ random Fourier features, plus the kernel sum that makes it agree with the data. 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from robotrl.learn.pilco.costs import Cost
-from robotrl.learn.pilco.dynamics import Dynamics
+from robotrl.learn.pilco.dynamics import FAST, Dynamics
 from robotrl.learn.pilco.inference import Inference
 from robotrl.policies.feedback import Law, squash
 from robotrl.types import Array, Rng
 
-_WAVES = 64
-_WAVE_TYPE: Any = np.float32  # its sines are many times faster
+_WAVES = 32
 
 
 class Draws:
@@ -32,30 +30,25 @@ class Draws:
             rng.standard_normal((outputs, count, _WAVES))
             * np.sqrt(2 * kernels.signal / _WAVES)[:, None, None]
         )
-        self._waves, self._phases, self._sizes = (a.astype(_WAVE_TYPE) for a in (waves, phases, sizes))
+        self._waves, self._phases, self._sizes = (a.astype(FAST) for a in (waves, phases, sizes))
         self._slopes = -self._waves.transpose(0, 2, 1).copy()
-        prior = self._sizes @ np.cos(points.astype(_WAVE_TYPE) @ self._waves + self._phases).transpose(
-            0, 2, 1
+        prior = self._sizes @ np.cos(points.astype(FAST) @ self._waves + self._phases).transpose(0, 2, 1)
+        noise = rng.standard_normal(prior.shape) @ dynamics.doubt.mT
+        beta = (kernels.beta[:, None] - prior @ dynamics.inverse - noise) * kernels.signal[:, None, None]
+        self._kernels, self._beta, self._precision = (
+            kernels,
+            beta.astype(FAST),
+            kernels.lengths[:, None] ** -2.0,
         )
-        noise = np.sqrt(dynamics.noise)[:, None, None] * rng.standard_normal(prior.shape)
-        self._beta = (
-            (dynamics.targets.T[:, None] - prior - noise) @ dynamics.inverse * kernels.signal[:, None, None]
-        )
-        self._precision = precision = kernels.lengths[:, None] ** -2.0
-        # With these, one product gives every exponent, and another each value with its slopes.
-        own = -(points**2 * precision).sum(axis=2, keepdims=True) / 2
-        halves = np.broadcast_to(-precision / 2, (outputs, *points.shape))
-        self._exponent = np.concatenate([points * precision, halves, own], axis=2).transpose(0, 2, 1).copy()
-        self._points = np.column_stack([points, np.ones(len(points))])
-        self._ones = np.ones((count, 1))
+        # With this, one product gives each value with its slopes.
+        self._points = np.column_stack([points, np.ones(len(points))]).astype(FAST)
 
     def __call__(self, inputs: Array) -> tuple[Array, Array]:
         """Values (outputs, particles), and slopes (outputs, particles, inputs)."""
-        terms = np.concatenate([inputs, inputs * inputs, self._ones], axis=1) @ self._exponent
-        np.exp(terms, out=terms)
+        terms = self._kernels.at(inputs)
         terms *= self._beta
         sums = terms @ self._points
-        angles = inputs.astype(_WAVE_TYPE) @ self._waves + self._phases
+        angles = inputs.astype(FAST) @ self._waves + self._phases
         values = sums[..., -1] + np.vecdot(self._sizes, np.cos(angles))
         slopes = (sums[..., :-1] - sums[..., -1:] * inputs) * self._precision
         return values, slopes + (self._sizes * np.sin(angles)) @ self._slopes
@@ -85,18 +78,16 @@ class Particles(Inference):
         dynamics, law = self.dynamics, self.policy.law(params)
         flight, commands = self._fly(law, rng), dynamics.commands
         features, size = flight.features, flight.features.shape[-1]
-        total, by_features = -float(np.sum(flight.outputs @ dynamics.reward)), np.zeros_like(features)
-        for cost in costs:
-            values, slopes = cost.sampled(features[1:])
-            total += float(values.sum())
-            by_features[1:] += slopes
+        value, by_features, by_outputs = self._charged(flight, costs)
         squash_slopes = (9 * np.cos(flight.drives) + 3 * np.cos(3 * flight.drives)) / 8 * flight.free
+        squash_slopes *= self.grown[:, None, None]
         by_drive, sharp = np.empty_like(flight.drives), law.sharpness**2
-        placed = np.eye(size + commands)[dynamics.columns]
         pull = dynamics.features.back(features[-1], by_features[-1])
         for step in reversed(range(self.horizon)):
-            by_outputs = pull @ dynamics.mix - dynamics.reward
-            by_inputs = np.einsum("pe,epi->pi", by_outputs, flight.slopes[step]) @ placed
+            by_inputs = (
+                np.einsum("pe,epi->pi", pull @ dynamics.mix + by_outputs[step], flight.slopes[step])
+                @ dynamics.reads
+            )
             by_command = by_inputs[:, size:] + pull[:, -commands:]
             by_drive[step] = by_command * squash_slopes[step]
             slopes = by_features[step] + by_inputs[:, :size] + by_drive[step] @ law.gains
@@ -114,7 +105,10 @@ class Particles(Inference):
         gradient = _by_params(
             law, *(a.reshape(samples, a.shape[-1]) for a in (features[:-1], flight.bumps, by_drive))
         )
-        return total / samples, gradient / samples
+        return value, gradient / samples
+
+    def value(self, params: Array, costs: Sequence[Cost], rng: Rng) -> float:
+        return self._charged(self._fly(self.policy.law(params), rng), costs)[0]
 
     def bands(self, params: Array, rng: Rng) -> Array:
         return np.quantile(self._fly(self.policy.law(params), rng).states, [0.025, 0.5, 0.975], axis=1)
@@ -123,18 +117,26 @@ class Particles(Inference):
         """The features that the controller meets, a row each."""
         return np.vstack(list(self._fly(self.policy.law(params), rng).features))
 
+    def _charged(self, flight: _Flight, costs: Sequence[Cost]) -> tuple[float, Array, Array]:
+        """The mean cost of a step, and the slopes of their sum by the features and by the outputs."""
+        earned, by_outputs = self.earned(flight.outputs)
+        total, by_features = -float(earned.sum()), np.zeros_like(flight.features)
+        for cost in costs:
+            values, slopes = cost.sampled(flight.features[1:])
+            total += float(values.sum())
+            by_features[1:] += slopes
+        return total / (self.horizon * self.count), by_features, -by_outputs
+
     def _fly(self, law: Law, rng: Rng) -> _Flight:
-        dynamics, commands = self.dynamics, self.dynamics.commands
+        dynamics = self.dynamics
         draws = Draws(dynamics, self.count, rng)
         jolts = rng.standard_normal((self.horizon, self.count, len(dynamics.noise))) * np.sqrt(dynamics.noise)
         states = [rng.normal(self.start, self.spread, (self.count, len(self.start)))]
         features, rows = [dynamics.features.of(states[0])], []
-        for jolt in jolts:
+        for step, jolt in enumerate(jolts):
             bumps = law.bumps(features[-1])
             drive = law.drive(features[-1], bumps)
-            wanted, last = squash(drive), states[-1][:, -commands:]
-            allowed = np.minimum(np.maximum(wanted, self.reach[0]), self.reach[1])
-            command = np.minimum(np.maximum(allowed, last - self.stride), last + self.stride)
+            allowed, command = self.limited(wanted := self.ramped(step, squash(drive)), states[-1])
             values, slopes = draws(dynamics.inputs(features[-1], command))
             outputs = values.T + jolt
             states.append(dynamics.following(states[-1], command, outputs))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,11 +12,11 @@ from robotrl.learn.pilco.particles import Particles
 from robotrl.learn.pilco.warm_start import WarmStart
 from robotrl.types import Array, Rng
 
-_GUESSES = 5
+_GUESSES = 4
 _WIDTHS = (2.0, 1.0, 0.4)  # the cost is averaged over these multiples of the task's: far-seeing, and exact
 _SEARCHING_RATE = 20
 _MOST_PULL = 10.0
-_JUDGING_PARTICLES = 200
+_JUDGING_PARTICLES = 128
 _RIDGE = 0.05
 _SHAPE_SCALE = 0.1  # of the centres and the sharpness, beside the whitened weights
 
@@ -30,7 +29,9 @@ class Stage:
     rate: float
 
 
-STAGES = (Stage(2, 32, 60, 0.002), Stage(1, 64, 100, 0.001))
+STAGES = (Stage(2, 32, 60, 0.002), Stage(1, 48, 60, 0.001))
+UNGUIDED_STAGES = (Stage(5, 16, 60, 0.002), Stage(1, 64, 100, 0.001))
+GAIT_STAGES = (Stage(1, 24, 30, 0.002),)
 
 
 class Planner:
@@ -43,27 +44,40 @@ class Planner:
         show: Callable[[float], None],
     ) -> None:
         self._inference, self._goal, self._limits, self._rng, self._show = inference, goal, limits, rng, show
-        # With no goal to be guided to, or no bases to follow the guide, descent must find the motion by itself.
-        self._searches = not (goal and inference.policy.bases)
+        self._rhythmic = inference.policy.timed and not goal
+        # With no rhythm or goal to be guided to, or no bases to follow it, descent must find the motion itself.
+        self._searches = not (self._rhythmic or (goal and inference.policy.bases))
         self._parameters = inference.policy.parameters
         self._costs = [
             *limits,
             *(Bump(goal.rows / w, goal.at / w, goal.weight / len(_WIDTHS)) for w in _WIDTHS if goal),
         ]
 
-    def improve(self, present: Array, effort: float) -> Array:
-        judged, count = partial(self._judged, self._costs), max(round(effort * _GUESSES), 1)
-        rivals = [present]
-        if self._goal:
+    def improve(self, present: Array, effort: float, works: bool = False) -> Array:
+        """A controller that `works` on the robot meets no rivals, and is only refined."""
+        known: dict[bytes, float] = {}
+
+        def judged(params: Array) -> float:
+            if (key := params.tobytes()) not in known:
+                known[key] = self._judged(self._costs, params)
+            return known[key]
+
+        rivals, count = [present], max(round(effort * _GUESSES), 1)
+        stages = GAIT_STAGES if self._rhythmic else UNGUIDED_STAGES if self._searches else STAGES
+        if self._goal and not works:
             guide = WarmStart(self._inference, self._goal, self._limits, self._rng)
             rivals = sorted(
                 [present, guide.guess(present), *(guide.guess() for _ in range(count))], key=judged
             )
             rivals = sorted([*rivals, *(guide.guess(rivals[n % 2]) for n in range(count))], key=judged)
-        if self._searches:
-            rivals = [min(rivals, key=judged), *sorted((self._random() for _ in range(count)), key=judged)]
-        self._done, self._total = 0, sum(stage.rivals * stage.steps for stage in STAGES)
-        for stage in STAGES:
+        if self._searches and not works:
+            rivals = [
+                min(rivals, key=judged),
+                *sorted((self._random() for _ in range(count + 2)), key=judged),
+            ]
+        stages = stages[-1:] if works else stages
+        self._done, self._total = 0, sum(stage.rivals * stage.steps for stage in stages)
+        for stage in stages:
             rivals = rivals[: stage.rivals]
             rivals = sorted(
                 [*rivals, *(self._descend(params, stage, effort) for params in rivals)], key=judged
@@ -85,7 +99,7 @@ class Planner:
 
     def _judged(self, costs: Sequence[Cost], params: Array) -> float:
         """All controllers meet the same particles."""
-        return self._sized(_JUDGING_PARTICLES).cost(params, costs, np.random.default_rng(0))[0]
+        return self._sized(_JUDGING_PARTICLES).value(params, costs, np.random.default_rng(0))
 
     def _random(self) -> Array:
         params = self._parameters.start.copy()

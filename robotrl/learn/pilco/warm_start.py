@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
 from robotrl.learn.pilco.costs import Bump, Cost
-from robotrl.learn.pilco.dynamics import informative
 from robotrl.learn.pilco.inference import Inference
 from robotrl.learn.pilco.particles import Draws
+from robotrl.learn.pilco.sparse import informative
 from robotrl.policies.feedback import squash
 from robotrl.types import Array, Rng
 
