@@ -1,67 +1,148 @@
-"""Sim-to-sim: from PyBullet to stand-in robots. Name cases, searchers or both to run only those."""
+"""Ten trials on stand-in robots, against a long search on each. Name configs or methods to run only those.
 
+Set $RUNS to a folder, and it can be broken off and taken up again.
+"""
+
+import os
 import statistics
 import sys
 import tempfile
-from functools import cache
+import time
+from pathlib import Path
 
+import numpy as np
+
+import map_elites
 import robotrl
-from common import SIM_TO_SIM_SEEDS, Quiet, each, simulated, spread, table, trained
-from stand_ins import CASES, NOISE, true_score
+from common import Quiet, each, spread, table
+from robotrl.experiment.target import ExecutionTarget
+from robotrl.rollout.executors import Job, run_jobs
+from robotrl.safety.heat import discounted
+from robotrl.store.folder import RunFolder
+from stand_ins import FRESH
 
-REFERENCE_TRIALS, REFERENCE_SEEDS = 300, (1, 2, 3)
-SEARCHERS = ("transfer", "bayes", "cma-es")
-# Every policy is scored afterwards without noise, so the runs' own verdicts are kept short.
-SHORT = {"search.verdict_trials": 2}
-
-
-def reference(case, seed):
-    config, differences = CASES[case]
-    run = trained(config, "cma-es", seed, differences | SHORT | {"search.trials": REFERENCE_TRIALS})
-    return true_score(case, run.values)
+SEEDS = (21, 22, 23)
+METHODS = ("transfer", "map-elites", "bayes")
+REFERENCE_TRIALS, MAP_TRIALS = 800, 2560
 
 
-def zero_shot(case, source):
-    return true_score(case, robotrl.open_run(source).values)
+def source(config, seed, folder):
+    """The config as shipped, in MuJoCo."""
+    if not (path := Path(folder) / f"{config}-{seed}").exists():
+        robotrl.train(config, path, seed=seed, overrides={"simulation.engine": "mujoco"}, report=False)
+    return path
 
 
-def adapt(case, source, searcher, seed):
-    config, differences = CASES[case]
-    hidden = differences | {"search.seed": seed}
+def reference(robot, start):
+    """CMA-ES from the trained policy. A drivable gait gets the whole of its own search, from the first guess."""
+    run = robotrl.open_run(start)
+    sections = {
+        "search": {"method": "cma-es", "trials": REFERENCE_TRIALS, "step": 0.12},
+        "policy": run.header.config["policy"] | {"start": run.params},
+    }
+    experiment = robot.experiment(start, None if run.staged else sections)
+    searcher, spent, rng = experiment.searcher(), 0, np.random.default_rng(robot.seed)
+    with experiment.rollout(staged=False) as rollout:
+        while spent < searcher.problem.trials:
+            proposals = searcher.ask(rng)
+            jobs = [Job(p, (spent, p.scenario.world if p.scenario else n)) for n, p in enumerate(proposals)]
+            searcher.tell([discounted(e, searcher.problem.current_ratio) for e in run_jobs(rollout, jobs)])
+            spent += len(proposals)
+    return robot.true_score(start, searcher.recommend())
+
+
+def zero_shot(robot, start):
+    return robot.true_score(start, robotrl.open_run(start).values)
+
+
+def gait_map(start, seed):
+    run = robotrl.open_run(start)
+    sections = {"policy": run.header.config["policy"] | {"start": run.params}}
+    experiment = ExecutionTarget(Quiet()).rebuild(RunFolder(start), {"simulation.randomise": False}, sections)
+    np.save(f"{start}.npy", map_elites.filled(experiment, MAP_TRIALS, seed))
+
+
+class Timer(Quiet):
+    """The CPU time that the user waits before each trial, and the time for which the robot has been powered."""
+
+    def __init__(self, robot):
+        self._robot, self._last, self.waits_s, self.stops = robot, time.process_time(), [], []
+
+    def trial(self, result):
+        self.stops.append(result.ending is robotrl.Ending.STOPPED)
+        if result.phase == "search":
+            self.motion_s = self._robot.powered_s
+        self.waits_s.append(time.process_time() - self._last)
+        self._last = time.process_time()
+
+
+def adapted(robot, start, method, seed):
+    """What the run recommends after its verdict."""
+    peer = {"searcher": "map_elites:TrialAndError", "overrides": {"search.map": f"{start}.npy"}}
+    options = {"transfer": {}, "bayes": {"searcher": "bayes"}, "map-elites": peer}[method]
+    hidden = robot.differences() | {"search.seed": seed}
     with (
         tempfile.TemporaryDirectory() as folder,
-        robotrl.emulate(config, overrides=hidden, faults=[NOISE], folder=folder, in_process=True) as robot,
+        robotrl.emulate(
+            robot.config, overrides=hidden, faults=robot.faults(), folder=folder, in_process=True
+        ) as on,
     ):
-        options = {"searcher": searcher, "config": robot.config, "overrides": SHORT, "progress": Quiet()}
-        run = robotrl.transfer(source, robot.port, f"{folder}/run", yes=True, **options)
-    return true_score(case, run.values), run.safety_stops
+        timer = Timer(on.robot)
+        run = robotrl.transfer(
+            start, on.port, f"{folder}/run", yes=True, config=on.config, progress=timer, **options
+        )
+    return robot.true_score(start, run.values), timer.stops, timer.motion_s, sorted(timer.waits_s)[-2:]
 
 
-def rows(cases, searchers, folder):
-    @cache
-    def sources(config):
-        return spread(simulated, [(config, seed, folder) for seed in SIM_TO_SIM_SEEDS])
+def rows(robots, methods, folder, totals):
+    for robot in robots:
+        starts = spread(source, [(robot.config, seed, folder) for seed in SEEDS])
+        (best,) = spread(reference, [(robot, starts[0])])
+        shots = spread(zero_shot, [(robot, start) for start in starts])
+        row = [robot, f"{best:.3f}", each((100 * score / best for score in shots), 0)]
+        for method in methods:
+            # The peers search an open-loop gait's dozen parameters. The map needs feet.
+            if method != "transfer" and robot.config != "quadruped-gait":
+                row.append("")
+                continue
+            if method == "map-elites":
+                spread(gait_map, zip(starts, SEEDS, strict=True))
+            runs = spread(adapted, [(robot, s, method, seed) for s, seed in zip(starts, SEEDS, strict=True)])
+            totals.setdefault(method, []).extend((100 * run[0] / best, *run[1:]) for run in runs)
+            row.append(each((100 * run[0] / best for run in runs), 0))
+        yield row
 
-    for case in cases:
-        config = CASES[case][0]
-        references = spread(reference, [(case, seed) for seed in REFERENCE_SEEDS])
-        best = statistics.median(references)
-        yield case, "reference, in the task's unit", each(references), ""
-        shots = spread(zero_shot, [(case, source) for source in sources(config)])
-        yield "", "zero-shot", each((100 * score / best for score in shots), 0), ""
-        for searcher in searchers if config == "quadruped-gait" else SEARCHERS[:1]:
-            jobs = [
-                (case, source, searcher, seed)
-                for source, seed in zip(sources(config), SIM_TO_SIM_SEEDS, strict=True)
-            ]
-            scores, stops = zip(*spread(adapt, jobs), strict=True)
-            yield "", f"`{searcher}`", each((100 * score / best for score in scores), 0), each(stops, 0)
+
+def summed(method, runs):
+    shares, stops, motions_s, waits_s = zip(*runs, strict=True)
+    stopped = [
+        f"{sum(sum(run[part]) for run in stops)} of {sum(len(run[part]) for run in stops)}"
+        for part in np.s_[:10, 10:]
+    ]
+    waits = (f"{seconds:.0f}" for seconds in np.max(waits_s, axis=0)[::-1])
+    return (
+        method,
+        f"{statistics.median(shares):.0f}",
+        f"{min(shares):.0f}",
+        *stopped,
+        f"{max(motions_s):.0f}",
+        ", ".join(waits),
+    )
 
 
 if __name__ == "__main__":
+    chosen = [robot for robot in FRESH if robot.config in sys.argv] or FRESH
+    methods, totals = [name for name in METHODS if name in sys.argv] or METHODS, {}
     with tempfile.TemporaryDirectory() as scratch:
-        header = ("Stand-in", "Method", "% of the reference", "Safety stops in 30 trials")
-        cases, searchers = (
-            [name for name in names if name in sys.argv] or names for names in (CASES, SEARCHERS)
-        )
-        table(header, rows(cases, searchers, scratch))
+        header = ("Stand-in", "Reference, m/s", "Zero-shot, %", *(f"{method}, %" for method in methods))
+        table(header, rows(chosen, methods, os.environ.get("RUNS", scratch), totals))
+    header = (
+        "Method",
+        "Median, %",
+        "Least, %",
+        "Stops",
+        "Stops in verdicts",
+        "Motion, s",
+        "Longest two waits, s",
+    )
+    table(header, (summed(*item) for item in totals.items()))

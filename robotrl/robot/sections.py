@@ -226,6 +226,14 @@ class SimulatedJoint(ServoFigures):
     offset_rad: Annotated[float, Field(ge=-0.5, le=0.5)] = 0.0
 
 
+_Bend = Annotated[float, Field(ge=-0.5, le=0.5)]
+
+
+class SimulatedLink(Options):
+    friction: Annotated[float, Field(gt=0, le=10)] = 1.0  # as a factor
+    bend_rad: tuple[_Bend, _Bend, _Bend] = (0.0, 0.0, 0.0)  # roll, pitch and yaw, about its joint
+
+
 class Spreads(Options):
     """Half-widths. Those with no unit are shares."""
 
@@ -262,12 +270,15 @@ class SimulationSection(Options):
     sensor_noise: Annotated[float, Field(ge=0, le=5)] = 1.0
     servo: ServoFigures = ServoFigures()
     joints: dict[str, SimulatedJoint] = Field(default_factory=dict)
+    links: dict[str, SimulatedLink] = Field(default_factory=dict)
     mass_scale: Annotated[float, Field(ge=0.1, le=10)] = 1.0
     centre_shift_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
     payload_kg: Annotated[float, Field(ge=0, le=1000)] = 0.0
     payload_at_m: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
     gyro_bias_rad_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
     camera: SimulatedCamera = SimulatedCamera()
+    imu_noise: Annotated[float, Field(ge=0, le=20)] = 1.0  # as a factor
+    imu_delay_s: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     terrain: Terrain | None = None
     pushes: Pushes | None = None
     randomise: Spreads | None = None

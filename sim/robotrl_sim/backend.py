@@ -1,6 +1,6 @@
 """Simulated robots as backends: one, or a batch. They never sleep, and trials start alike but for their noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from robotrl.robot.spec import RobotSpec
 from robotrl.robot.state import State, States
 from robotrl.robot.terrain import Ground, Pushes, Terrain
 from robotrl.types import ALL, Array, Rng, Rows
-from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
-from robotrl_sim.variation import drawn
+from robotrl_sim.late_imu import plant_of
+from robotrl_sim.plant import BLOWN_UP, physics_step_s
+from robotrl_sim.variation import Variation, drawn
 
 _SETTLE_S = 0.2
 _LOOK_S = 0.04  # between looks for overlapping links: as long as any limit needs to trip
@@ -21,7 +22,7 @@ _LOOK_S = 0.04  # between looks for overlapping links: as long as any limit need
 class SimBackend:
     def __init__(self, spec: RobotSpec, settings: SimulationSection) -> None:
         self.spec, self._settings = spec, settings
-        self._plant = Plant(spec.model, settings, physics_step_s(spec.model, settings, spec.period_s))
+        self._plant = plant_of(spec.model, settings, physics_step_s(spec.model, settings, spec.period_s))
         self.reset(np.random.default_rng(0))
 
     def reset(self, rng: Rng) -> None:
@@ -73,14 +74,22 @@ class SimBackend:
 
 
 class SimBatch:
-    def __init__(self, spec: RobotSpec, settings: SimulationSection, size: int) -> None:
+    def __init__(
+        self,
+        spec: RobotSpec,
+        settings: SimulationSection,
+        size: int,
+        vary: Callable[[int, Variation], Variation] = lambda _, own: own,
+    ) -> None:
+        """`vary` is given each row's robot as it was drawn, and has the last word on it."""
+        self._vary = vary
         self.spec, self.size, self._settings, self.temperature_c = (
             spec,
             size,
             settings,
             settings.temperature_c,
         )
-        self._plant = plant = Plant(
+        self._plant = plant = plant_of(
             spec.model, settings, physics_step_s(spec.model, settings, spec.period_s), size
         )
         self._physics_steps, self._steps = round(spec.period_s / plant.dt), np.zeros(size)
@@ -92,7 +101,9 @@ class SimBatch:
     ) -> None:
         plant, model = self._plant, self.spec.model
         variations = [
-            drawn(model, self._settings, rng).among(*self.surroundings.get(row, (None, None)))
+            self._vary(row, drawn(model, self._settings, rng)).among(
+                *self.surroundings.get(row, (None, None))
+            )
             for row, rng in zip(rows, rngs, strict=True)
         ]
         plant.place(rows, poses, rngs, variations)

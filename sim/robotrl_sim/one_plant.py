@@ -6,14 +6,15 @@ from robotrl.errors import RobotFault
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
 from robotrl.types import ALL, Array, Rng
-from robotrl_sim.plant import BLOWN_UP, Plant, physics_step_s
+from robotrl_sim.late_imu import plant_of
+from robotrl_sim.plant import BLOWN_UP, physics_step_s
 
 _WIRE_S = 0.002  # a frame takes effect within this
 
 
 class OnePlant:
     def __init__(self, model: RobotModel, settings: SimulationSection, period_s: float) -> None:
-        self._plant = plant = Plant(model, settings, physics_step_s(model, settings, period_s, _WIRE_S))
+        self._plant = plant = plant_of(model, settings, physics_step_s(model, settings, period_s, _WIRE_S))
         self.dt, self.layout, self._servos = plant.dt, plant.layout, plant.servos
         self.rest, self.is_still, self.close = plant.rest, plant.is_still, plant.close
         self.image = plant.image

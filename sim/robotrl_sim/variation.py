@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from robotrl.errors import InputError, suggest
-from robotrl.robot.body import Body, Link
-from robotrl.robot.sections import SimulatedJoint, SimulationSection, Spreads
+from robotrl.robot.body import Body, Link, from_rpy
+from robotrl.robot.sections import SimulatedJoint, SimulatedLink, SimulationSection, Spreads
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import TILE_M, Ground, Pushes, Terrain
-from robotrl.types import Array, Rng, mat3, vec3
+from robotrl.types import Array, Rng, Vec3, mat3, vec3
 from robotrl_sim.scene.ground import ROUGHNESS_SHARES
 from robotrl_sim.solids import box_inertia, weld
 
@@ -48,8 +48,35 @@ def as_built(model: RobotModel, settings: SimulationSection) -> tuple[RobotModel
                 Link("", None, kg, settings.payload_at_m, mat3(box_inertia(kg, np.full(3, _PAYLOAD_M))), ()),
             ]
         )
-    built = replace(model, body=Body((trunk, *limbs)), joints=tuple(joints))
-    return built, np.array([own.offset_rad for own in owns])
+    body, names = Body((trunk, *limbs)), [link.name for link in model.body.links]
+    for name, changes in settings.links.items():
+        if name not in names:
+            raise InputError(f"no such link; {suggest(name, names)}", f"simulation.links.{name}")
+        body = _worn(body, names.index(name), changes)
+    return replace(model, body=body, joints=tuple(joints)), np.array([own.offset_rad for own in owns])
+
+
+def _worn(body: Body, index: int, changes: SimulatedLink) -> Body:
+    """A bend turns the link and all that it carries, and leaves its own joint as it was."""
+    links, own = list(body.links), body.links[index]
+    turn, pivot = from_rpy(*changes.bend_rad), np.array(own.hinge.pivot if own.hinge else (0, 0, 0))
+
+    def moved(point: Vec3) -> Vec3:
+        return vec3(pivot + turn @ (point - pivot))
+
+    for at in body.carried(index):
+        link, hinge = links[at], links[at].hinge
+        if hinge and at != index:
+            hinge = replace(hinge, pivot=moved(hinge.pivot), axis=vec3(turn @ hinge.axis))
+        links[at] = replace(
+            link,
+            hinge=hinge,
+            com=moved(link.com),
+            inertia=mat3(turn @ link.inertia @ turn.T),
+            shapes=tuple(replace(s, centre=moved(s.centre), turn=mat3(turn @ s.turn)) for s in link.shapes),
+            friction=link.friction * (changes.friction if at == index else 1.0),
+        )
+    return Body(tuple(links))
 
 
 @dataclass(frozen=True)
@@ -85,6 +112,7 @@ def usual(model: RobotModel, settings: SimulationSection) -> Variation:
     return Variation(
         settings.supply_v or model.supply_v,
         settings.delay_s,
+        imu_noise=settings.imu_noise,
         gyro_bias_rad_s=settings.gyro_bias_rad_s,
         ground=Ground(settings.terrain or Terrain()),
         pushes=settings.pushes,
@@ -112,7 +140,7 @@ def drawn(model: RobotModel, settings: SimulationSection, rng: Rng) -> Variation
         math.exp(math.log1p(spread.friction) * friction),
         spread.centre_m * np.array(centre),
         1 + spread.backlash * backlash,
-        1 + spread.imu_noise * noise,
+        base.imu_noise * (1 + spread.imu_noise * noise),
         base.gyro_bias_rad_s + spread.gyro_bias_rad_s * np.array(imu[:3]),
         spread.imu_tilt_rad * np.array(imu[3:]),
         *_surroundings(base, spread, own),
