@@ -25,11 +25,6 @@ OTHERS = {
     "crawler, `bayes`, m/s": ("crawler", {"search.method": "bayes"}),
     "crawler, `cma-es`, m/s": ("crawler", {"search.method": "cma-es"}),
 }
-TOP_HEAVY = {
-    "simulation.engine": "mujoco",
-    "simulation.payload_kg": 0.5,
-    "simulation.payload_at_m": [0.0, 0.0, 0.15],
-}
 
 
 class Trials(Quiet):
@@ -88,29 +83,6 @@ def proven(seed, settings):
         )
         found["fine_speed"], found["fine_current"] = 100 * (fine / coarse - 1)
         return found
-
-
-def transferred(seed):
-    """Ten trials of `transfer` on a virtual robot with a high load. Then both policies are tried there afresh."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        robotrl.emulate("quadruped-gait", overrides=TOP_HEAVY, in_process=True) as robot,
-    ):
-        given = {"yes": True, "progress": Quiet(), "config": robot.config}
-        simulated = learnt(seed, {}, folder)
-        run = robotrl.transfer(simulated.folder, robot.port, f"{folder}/robot", trials=10, **given)
-        before, after = (
-            robotrl.evaluate(each.folder, repeats=8, port=robot.port, **given) for each in (simulated, run)
-        )
-    return before.mean, after.mean, before.safety_stops, after.safety_stops
-
-
-def top_heavy():
-    columns = zip(*spread(transferred, [(seed,) for seed in SEEDS]), strict=True)
-    table(
-        ("Zero-shot, m/s", "Recommended, m/s", "Stops in 8, zero-shot", "Stops in 8, recommended"),
-        [map(each, columns, (3, 3, 0, 0))],
-    )
 
 
 def quadruped():
@@ -178,5 +150,5 @@ def endurance():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("quadruped", "top_heavy", "others", "endurance"):
+    for name in sys.argv[1:] or ("quadruped", "others", "endurance"):
         globals()[name]()

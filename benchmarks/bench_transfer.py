@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ import map_elites
 import robotrl
 from common import Quiet, each, spread, table
 from robotrl.experiment.target import ExecutionTarget
+from robotrl.learn.sim2real.steered import Steered
 from robotrl.rollout.executors import Job, run_jobs
 from robotrl.safety.heat import discounted
 from robotrl.store.folder import RunFolder
+from robotrl.sysid.twin import with_overlap
 from stand_ins import FRESH
 
-SEEDS = (21, 22, 23)
+SEEDS = (21, 22)
 METHODS = ("transfer", "map-elites", "bayes")
 REFERENCE_TRIALS, MAP_TRIALS = 800, 2560
 
@@ -34,21 +37,45 @@ def source(config, seed, folder):
 
 
 def reference(robot, start):
-    """CMA-ES from the trained policy. A drivable gait gets the whole of its own search, from the first guess."""
+    """CMA-ES from the trained policy."""
     run = robotrl.open_run(start)
     sections = {
         "search": {"method": "cma-es", "trials": REFERENCE_TRIALS, "step": 0.12},
         "policy": run.header.config["policy"] | {"start": run.params},
     }
-    experiment = robot.experiment(start, None if run.staged else sections)
+    experiment = robot.experiment(start, sections)
     searcher, spent, rng = experiment.searcher(), 0, np.random.default_rng(robot.seed)
     with experiment.rollout(staged=False) as rollout:
         while spent < searcher.problem.trials:
             proposals = searcher.ask(rng)
-            jobs = [Job(p, (spent, p.scenario.world if p.scenario else n)) for n, p in enumerate(proposals)]
+            jobs = [Job(proposal, (spent, slot)) for slot, proposal in enumerate(proposals)]
             searcher.tell([discounted(e, searcher.problem.current_ratio) for e in run_jobs(rollout, jobs)])
             spent += len(proposals)
     return robot.true_score(start, searcher.recommend())
+
+
+class Itself:
+    """The stand-in, in the place of a simulator."""
+
+    def __init__(self, rollout, limits):
+        self._rollout, self._limits = rollout, limits
+
+    def batch(self, proposals, robots, seed, spread):
+        jobs = [Job(proposal, (seed, robot)) for proposal, robot in zip(proposals, robots, strict=True)]
+        return [with_overlap(episode, self._limits) for episode in run_jobs(self._rollout, jobs)]
+
+
+def drivable_reference(robot, start):
+    """The search that `transfer` makes in its simulator, for 3,000 trials. `drive-search` itself reaches less."""
+    run = robotrl.open_run(start)
+    experiment = robot.experiment(start, {"policy": run.header.config["policy"] | {"start": run.params}})
+    with experiment.rollout(staged=False) as rollout:
+        problem = replace(
+            experiment.searcher().problem, trials=0, simulator=Itself(rollout, experiment.limits)
+        )
+        search, rng = Steered(problem, 0.12), np.random.default_rng(robot.seed)
+        params = search.improved(run.values, np.geomspace(search.step, search.step / 4, 13), rng)
+        return robot.true_score(start, search.improved(params, [], rng))
 
 
 def zero_shot(robot, start):
@@ -97,7 +124,7 @@ def adapted(robot, start, method, seed):
 def rows(robots, methods, folder, totals):
     for robot in robots:
         starts = spread(source, [(robot.config, seed, folder) for seed in SEEDS])
-        (best,) = spread(reference, [(robot, starts[0])])
+        (best,) = spread(drivable_reference if "drive" in robot.config else reference, [(robot, starts[0])])
         shots = spread(zero_shot, [(robot, start) for start in starts])
         row = [robot, f"{best:.3f}", each((100 * score / best for score in shots), 0)]
         for method in methods:

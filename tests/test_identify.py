@@ -36,6 +36,24 @@ def test_identify_recovers_hidden_figures_and_writes_a_config_that_uses_them():
     assert "elbow.strength" not in found["unidentified"]
 
 
+def test_a_few_steps_show_mass_balance_and_grip_and_the_operator_may_decline_them():
+    hidden = {"engine": "mujoco", "mass_scale": 1.35, "centre_shift_m": [0.015, 0, 0], "floor_friction": 0.2}
+    short = {"limits.max_trial_s": 3, "task.duration_s": 3, "simulation.engine": "mujoco"}
+    with virtual(
+        config="quadruped-gait", **{f"simulation.{key}": value for key, value in hidden.items()}
+    ) as robot:
+        found = robotrl.identify(robot.config, robot.port, yes=True, overrides=short, operator=Script())
+    fitted = found["simulation"]
+    assert fitted["mass_scale"] == pytest.approx(1.35, abs=0.12)
+    assert fitted["centre_shift_m"][:2] == pytest.approx([0.015, 0], abs=0.006)
+    assert fitted["floor_friction"] == pytest.approx(0.2, abs=0.1)
+    assert not {"mass_scale", "centre_shift_m", "floor_friction"} & set(found["unidentified"])
+    with virtual() as robot:
+        operator = Script(then=lambda question: "n" if "steps" in question else "y")
+        found = robotrl.identify(robot.config, robot.port, "other.yaml", operator=operator)
+    assert "mass_scale" in found["unidentified"]
+
+
 def test_hobby_servos_cannot_be_identified():
     with virtual("bridge") as robot:
         with pytest.raises(InputError, match="no position"):

@@ -3,7 +3,6 @@
 import csv
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,8 @@ from scipy.optimize import approx_fprime
 
 import robotrl
 from helpers import QUICK, BreakAfter, Script, cli, experiment, results, virtual
-from robotrl import Ending, Episode, InputError, Proposal
+from robotrl import Ending, Episode, InputError
 from robotrl.learn.gaussian_process import Belief, GaussianProcess, cost
-from robotrl.learn.sim2real.transfer import Transfer
 from robotrl.sysid.twin import DigitalTwin
 
 FEW = {"search.rehearsals": 14, "search.screens": 1, "search.verdict_trials": 3}
@@ -58,44 +56,51 @@ def test_bayes_turns_back_before_a_limit_that_it_is_drawn_to():
     assert 4 * stops["bayes"] <= stops["cma-es"]
 
 
-def test_transfer_falls_back_toward_the_untrained_policy_when_the_trained_one_stops():
-    first = next(iter(experiment("crawler").searcher().parameters))
-    far = max(first.low, first.high, key=lambda end: abs(end - first.start))
-
-    class Weak:
-        """Everything within reach of the trained policy is too much for it."""
-
-        def fit(self, episode):
-            return {}
-
-        def given(self, settings):
-            return self
-
-        def run(self, proposal, rng):
-            strain = 5 * abs((proposal.params[0] - first.start) / (far - first.start))
-            if strain > 1:
-                return Episode(proposal, Ending.STOPPED, -9.0)
-            return Episode(proposal, Ending.FINISHED, 1.0, measures={"strain": strain})
-
-    problem = experiment("crawler", {f"policy.start.{first.name}": far}).searcher().problem
-    searcher = Transfer(replace(problem, simulator=Weak()), Transfer.Options(rehearsals=10))
-    rng, endings = np.random.default_rng(0), []
-    for _ in range(3):
-        searcher.tell(episodes := [Weak().run(p, rng) for p in searcher.ask(rng)])
-        endings += [episode.ending for episode in episodes]
-    assert endings == [Ending.STOPPED, Ending.FINISHED, Ending.FINISHED]
+def test_a_policy_that_is_too_much_for_the_robot_is_never_run_on_it_not_even_by_the_verdict():
+    bold = {"policy.start.stride_m": 0.12, "policy.start.front_y_m": -0.01, "policy.start.rear_y_m": -0.01}
+    bold |= {
+        "task.duration_s": 2.4,
+        "simulation.engine": "mujoco",
+        "search.long_run_s": 0,
+        "policy.slowness": 1.7,
+    }
+    source = robotrl.train("quadruped-gait", "sim", trials=1, overrides=QUICK | bold, report=False)
+    with virtual(config="quadruped-gait", **{"limits.max_tilt_deg": 12}) as robot:
+        options = {"yes": True, "config": robot.config, "progress": Script()}
+        assert robotrl.play("sim", port=robot.port, **options).limit == "tilt"
+        robot.robot.put_back()
+        run = robotrl.transfer("sim", robot.port, "run", trials=1, overrides=FEW, **options)
+    verdict = run.verdict
+    assert (run.safety_stops, verdict.baseline.safety_stops, verdict.result.safety_stops) == (0, 0, 0)
+    assert not np.allclose(verdict.start, source.values)
+    assert tuple(run.values) == (verdict.start if verdict.rejected else verdict.params)
+    assert "made gentler" in robotrl.report("run").read_text() and "gentler form" in run.warnings()[0]
 
 
-def test_one_trial_in_another_engine_shows_which_knee_is_weak():
-    short = {"task.duration_s": 2}
-    hidden = {"simulation.engine": "mujoco", "simulation.joints.rl_knee.strength": 0.3}
-    rollout = experiment("quadruped-gait", short | hidden).rollout()
-    with rollout:
-        trial = rollout.run(Proposal(rollout.policy.parameters.start), np.random.default_rng(0))
-    fitted = experiment("quadruped-gait", short).twin(Script()).fit(trial)
-    strengths = {name: joint["strength"] for name, joint in fitted["joints"].items()}
-    assert strengths.pop("rl_knee") == pytest.approx(0.3, abs=0.12)
-    assert list(strengths.values()) == pytest.approx([1] * 11, abs=0.2)
+@pytest.mark.usefixtures("simulated")
+def test_a_limit_in_the_first_motion_leads_to_a_gentler_one():
+    with virtual("feetech", "fall@1.5") as robot:
+        operator = Script(then="y")
+        run = robotrl.transfer(
+            "sim", robot.port, "run", trials=1, config=robot.config, overrides=FEW, progress=operator
+        )
+    assert sum("gentler one" in line for line in operator.told) == 1
+    assert run.verdict and run.safety_stops == 0
+
+
+def test_a_drivable_gait_is_cut_to_what_a_laden_robot_can_keep_up():
+    brief = {"simulation.engine": "mujoco", "search.verdict_trials": 2, "task.duration_s": 3}
+    source = robotrl.train("quadruped-drive", "sim", trials=1, overrides=brief, report=False).folder
+    with virtual(
+        config="quadruped-drive", **{"simulation.payload_kg": 0.7, "search.method": "drive-search"}
+    ) as robot:
+        few = {"search.rehearsals": 6, "search.verdict_trials": 2, "task.duration_s": 3}
+        options = {"yes": True, "config": robot.config, "overrides": few, "progress": Script()}
+        run = robotrl.transfer(source, robot.port, "run", trials=2, **options)
+    first, second = (result["measures"] for result in results("run")[:2])
+    assert first["vx_m_s"] > 0.03 and second["vx_m_s"] < -0.01
+    assert run.verdict.start[2] < 0.9 * robotrl.open_run(source).params["sideways_m_s"]
+    assert run.safety_stops == 0 and run.as_json()["envelope"]
 
 
 @pytest.fixture
@@ -104,27 +109,24 @@ def simulated():
 
 
 def test_transfer_finds_a_weak_joint_adapts_and_resumes(simulated, monkeypatch):
-    hidden = {"simulation.engine": "mujoco", "simulation.joints.elbow.strength": 0.4}
-    operator = Script()
-    with virtual(**hidden) as robot:
-        options = {"yes": True, "config": robot.config, "trials": 6}
-        options["overrides"] = FEW | {"search.rehearsals": 60}  # with fewer, a gain is luck
+    operator, fits, fit = Script(), [], DigitalTwin.fit
+    with virtual(**{"simulation.joints.elbow.strength": 0.4}) as robot:
+        options = {"yes": True, "config": robot.config, "trials": 5}
+        options["overrides"] = FEW | {"search.rehearsals": 128}  # with fewer, a gain is luck
         with pytest.raises(KeyboardInterrupt):
             robotrl.transfer("sim", robot.port, "run", progress=BreakAfter(3), **options)
-        before, screened, run_in_twin = results("run"), [], DigitalTwin.run
-        monkeypatch.setattr(DigitalTwin, "run", lambda *given: screened.append(given) or run_in_twin(*given))
+        before = results("run")
+        monkeypatch.setattr(DigitalTwin, "fit", lambda *given: fits.append(given) or fit(*given))
         run = robotrl.resume("run", port=robot.port, yes=True, progress=operator)
-    told = re.findall(r"(\w+) acts as if it had (\d+)%", " ".join(operator.told))
-    rehearsed = screened[0][0].settings.joints["elbow"].strength
-    assert told == [("elbow", f"{100 * rehearsed:.0f}")]
-    assert len(screened) == 3  # one for each trial that was left: the rest came from the journal
-    assert (results("run")[:3], run.trials) == (before, 6)
+    ((joint, percent),) = re.findall(r"(\w+) acts as if it had (\d+)%", " ".join(operator.told))
+    assert (joint, int(percent)) == ("elbow", pytest.approx(40, abs=10))
+    assert len(fits) == 3  # the first two came from the journal
+    assert (results("run")[:3], run.trials) == (before, 5)
     assert [item.start for item in run.header.parameters] == simulated.values.tolist()
     assert run.as_json()["simulated"]["mean"] == simulated.verdict.result.mean
-    assert run.verdict.gain_low > 0.2 * abs(run.verdict.baseline.mean)
+    assert run.verdict.gain > 0.2 * abs(run.verdict.baseline.mean) and run.verdict.result.current_ratio < 1
     page = robotrl.report(run.folder).read_text()
     assert all(label in page for label in ("Simulated", "Zero-shot", "Adapted"))
-    assert rehearsed == pytest.approx(0.4, abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from robotrl.rollout.progress import Progress
 from robotrl.store.summary import Summary, describe_files
 from robotrl.types import Json
 
-TRANSFER_TRIALS = 30
+TRANSFER_TRIALS = 10
 _TERMINAL = Progress()
 
 
@@ -32,13 +32,16 @@ def identify(
     logs: Sequence[str | Path] = (),
     test: Sequence[str | Path] = (),
     calibration: str | Path | None = None,
+    standing: bool = False,
     yes: bool = False,
     overrides: Overrides = None,
     operator: Operator = _TERMINAL,
 ) -> Json:
     """Fit the simulator to the robot, and write the config again with that fit.
 
-    On a port, it moves the robot gently. Or `logs` and `test` name recordings: CSV files, runs on a port, and LeRobot
+    On a port, it sways the robot and, unless `standing`, has it take a few steps.
+
+    Or `logs` and `test` name recordings: CSV files, runs on a port, and LeRobot
     datasets, whose `calibration` file is then needed.
     """
     if (port is None) != bool(logs) or (port is not None and (test or calibration)):
@@ -66,7 +69,7 @@ def identify(
             found["plot"] = str(plot)
         else:
             operator.say(describe_files(read := experiment.files_read()))
-            found = {"read": read} | identify_robot(experiment, port, Consent(operator, yes))
+            found = {"read": read} | identify_robot(experiment, port, Consent(operator, yes), standing)
     data = source.moved_to(path.resolve().parent) | {"simulation": found["simulation"]}
     comment = f"# `simulation` was fitted to the robot, within {found['test_mae_rad']:.4f} rad on held-out motion.\n"
     write_whole(path, (comment + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)).encode())

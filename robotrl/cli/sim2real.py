@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import robotrl
+from robotrl.api.sim2real import TRANSFER_TRIALS
 from robotrl.cli.arguments import AsJson, MaybePort, Port, Run, Settings, Wiring, Yes, overrides
 from robotrl.cli.output import command
 from robotrl.cli.runs import give_verdict
@@ -32,6 +33,7 @@ def identify(
         Path | None, Option(help="The calibration file of a LeRobot dataset's robot.")
     ] = None,
     out: Annotated[Path | None, Option(help="The new config. Default: CONFIG.identified.yaml.")] = None,
+    standing: Annotated[bool, Option("--standing", help="On a port, only sway: take no steps.")] = False,
     yes: Yes = False,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -59,6 +61,7 @@ def identify(
                 logs=[*(log or ()), *(word for word in more if Path(word) not in tested)],
                 test=[*(test or ()), *tested],
                 calibration=calibration,
+                standing=standing,
                 yes=yes,
                 overrides=overrides(settings),
             )
@@ -98,7 +101,7 @@ def transfer(
     out: Annotated[Path | None, Option(help="A new folder. Default: runs/NAME-transfer-N.")] = None,
     trials: Annotated[
         int, Option(help="Trials on the robot, the first included. The verdict's come on top.")
-    ] = 30,
+    ] = TRANSFER_TRIALS,
     searcher: Annotated[
         str | None, Option(help="Go on from the policy with this searcher, and without the simulator.")
     ] = None,

@@ -10,6 +10,7 @@ from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import InputError, RobotFault
 from robotrl.experiment.hardware import Port
 from robotrl.experiment.robot_experiment import RobotExperiment
+from robotrl.experiment.stepping import Steps, can_step
 from robotrl.policies.excitation import SWEEP_S, Excitation
 from robotrl.robot.catalogue import CATALOGUE
 from robotrl.robot.sections import SimulationSection
@@ -23,7 +24,7 @@ from robotrl.sysid.gauss_newton import Fit, noiseless
 from robotrl.sysid.lerobot import INFO, read_dataset
 from robotrl.sysid.recordings import Recording, read_run, read_table
 from robotrl.sysid.servo_fit import error_rad, fit
-from robotrl.sysid.trial_fit import OF_A_SERVO, difference
+from robotrl.sysid.trial_fit import difference
 from robotrl.tasks.base import TaskOptions, Unscored
 from robotrl.types import Json
 from robotrl_sim.plant import ENGINES
@@ -32,6 +33,7 @@ from robotrl_sim.variation import as_built
 _SWEEPS = 4  # the last is held out
 _MOST_SWEEPS = 8  # with homing and parking, under two minutes of motion
 _ROUNDS = 5
+_STEPS = "Next it takes a few gentle steps. Is it on its usual floor, with a clear metre all round?"
 _FIGURES = ("armature_kg_m2", "backlash_rad", "offset_rad", "mass_scale", "centre_shift_m", "floor_friction")
 _LOG_ROUNDS, _LAST_ROUNDS = 6, 2
 _MOST_TESTED_S = 400.0  # of the logs that we leave out ourselves
@@ -153,7 +155,7 @@ def _other_gain(model: RobotModel, match: Fit) -> list[str]:
     ]
 
 
-def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent) -> Json:
+def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent, standing: bool) -> Json:
     if "position" not in experiment.spec.layout:
         raise InputError("these servos report no position, so there is nothing to fit them to", "robot.servo")
     sweep = TaskOptions(duration_s=min(SWEEP_S, experiment.limits.settings.max_trial_s))
@@ -163,14 +165,20 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent) ->
         executor = HardwareExecutor(
             RobotRollout(own.robot, task, policy), consent, policy.parameters.start, None
         )
-        episodes = _sweeps(executor)
+        episodes, steps = _sweeps(executor), None
+        supply_v = executor.supply_v and float(np.clip(executor.supply_v, *experiment.limits.voltage_v))
+        experiment = replace(experiment, supply_v=supply_v)
+        if not standing and can_step(experiment) and consent.agrees(_STEPS):
+            steps = Steps(experiment, consent.operator)
+            steps.take(own.robot)
     consent.operator.say("Fitting the simulator. The robot may be switched off.")
-    supply_v = executor.supply_v and float(np.clip(executor.supply_v, *experiment.limits.voltage_v))
-    twin = replace(experiment, supply_v=supply_v).twin(consent.operator, task)
+    twin = experiment.twin(consent.operator, task)
     spec, settings = twin.task.spec, twin.settings
-    twin = replace(twin, policy=Excitation(spec, Excitation.Options()))
+    # What the servos carry comes first, or its error would be taken for theirs.
+    body, known = steps.fitted(settings) if steps else (settings, [])
+    twin = replace(twin, policy=Excitation(spec, Excitation.Options()), settings=body)
     *fitted, held = episodes
-    match = twin.match(fitted, [*OF_A_SERVO, "delay_s"], _ROUNDS)
+    match = twin.match(fitted, _ROUNDS)
 
     def error(settings: SimulationSection) -> float:
         assert held.trace
@@ -180,7 +188,7 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent) ->
     return {
         "test_mae_rad": error(match.settings),
         "unfitted_mae_rad": error(settings),
-        "unidentified": _unidentified(match, spec.model.names),
+        "unidentified": [name for name in _unidentified(match, spec.model.names) if name not in known],
         "simulation": match.narrowed(voltage=0.03).model_dump(mode="json", exclude_defaults=True),
     }
 

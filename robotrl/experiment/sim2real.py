@@ -42,7 +42,7 @@ def carry_over(
     }
     sections = {"search": search, "policy": old.header.config["policy"] | {"start": before.params}}
     if old.header.config["simulation"].get("randomise") == Spreads().model_dump():
-        # The usual spreads stand for a robot that nobody has seen. The rehearsal is fitted to this one.
+        # The usual spreads stand for a robot that nobody has seen. The simulator is fitted to this one.
         sections["simulation"] = old.header.config["simulation"] | {"randomise": None}
     given = Source.open(config).config() if config else None
     if given and "simulation" in given.model_fields_set:

@@ -9,7 +9,7 @@ from typing import Any
 
 from robotrl.config.source import Source, change_paths
 from robotrl.errors import InputError
-from robotrl.experiment.base import Experiment
+from robotrl.experiment.base import Experiment, searcher_class
 from robotrl.experiment.building import build
 from robotrl.experiment.hardware import Port, connect
 from robotrl.experiment.preparation import Overrides, with_a_robot
@@ -66,6 +66,7 @@ class ExecutionTarget:
                 first,
                 learnt_at_v,
                 with_a_robot(experiment).screen(),
+                searcher_class(experiment.config).simulates,
             )
             if ask_now:
                 executor.confirm()

@@ -25,6 +25,8 @@ _MOST_STRAIN = 0.8
 _KEPT = 0.85  # of its pace, on a long run
 _STRAIGHT_RAD_S = 0.003
 _TRIM = 0.02
+_LEEWAY = 1.015
+_JUDGED = 20  # robots, in a usual verdict
 
 
 class ProvingGround(Protocol):
@@ -102,8 +104,11 @@ class Audition:
 
     def _slowed(self, params: Array, episodes: Sequence[Episode]) -> Array:
         """Part of the current bears the weight and does not fall with the pace, so it slows by more than the excess."""
-        beyond = _mean(episodes, "current_ratio") / (AIM * self._allowed)
-        return self._with(params, "period_s", 0.0, beyond**1.5 * 1.01) if beyond > 1.015 else params
+        ratios = np.array([episode.measures.get("current_ratio", 0.0) for episode in episodes])
+        # The verdict measures other robots, and must not find it over the rating by chance.
+        chance = 2 * ratios.std() * math.sqrt(1 / len(ratios) + 1 / _JUDGED)
+        beyond = max(ratios.mean() / AIM, _LEEWAY * (ratios.mean() + chance)) / self._allowed
+        return self._with(params, "period_s", 0.0, beyond**1.5 * 1.01) if beyond > _LEEWAY else params
 
     def _trimmed(self, params: Array, episodes: Sequence[Episode]) -> Array:
         veers = np.array([episode.measures.get("veer_rad_s", 0.0) for episode in episodes])

@@ -30,11 +30,16 @@ class Simulator(Protocol):
 
     def run(self, proposal: Proposal, rng: Rng) -> Episode: ...
 
-    def fit(self, episode: Episode) -> Json:
-        """The settings under which it best replays this trial of the robot."""
+    def batch(
+        self, proposals: Sequence[Proposal], robots: Sequence[int], seed: int, spread: float
+    ) -> list[Episode]:
+        """On robots from its posterior, with that much of its spread. A seed and a number give one robot."""
 
-    def given(self, settings: Json) -> "Simulator":
-        """One with the settings of a fit."""
+    def fit(self, trial: Episode, rng: Rng) -> Json:
+        """Its posterior, given one more trial of the robot."""
+
+    def adopt(self, fitted: Json) -> None:
+        """Draw robots from this posterior from now on."""
 
 
 class Checkpoints:
@@ -43,6 +48,10 @@ class Checkpoints:
     def kept(self, name: str, version: int, work: Callable[[], Json]) -> Json:
         """The result of the work, which a resumed run takes from its journal. The name must be new each time."""
         return work()
+
+    def proposed(self, phase: str, number: int) -> list[Proposal]:
+        """A round's proposals, if a run that is resumed had made them already."""
+        return []
 
     def thinking(self, what: str, share: float) -> None:
         """Show that this share of some work is done."""
@@ -98,6 +107,10 @@ class Searcher(ABC):
     def recommend(self) -> Array:
         """The best estimate of good parameters, which is not the luckiest trial. By default, `centre`."""
         return self.parameters.from_cube(self.centre)
+
+    def gentler_start(self) -> Array | None:
+        """If the start proved too much for the robot: what the verdict measures, and the run may keep, in its place."""
+        return None
 
     def propose(self, points: Iterable[Array]) -> list[Proposal]:
         """Proposals for points of the unit cube."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from robotrl.episode import Proposal
 from robotrl.learn.base import Checkpoints
 from robotrl.rollout.progress import Progress
 from robotrl.store.folder import RunWriter
-from robotrl.store.records import Checkpoint
+from robotrl.store.records import Asked, Checkpoint
 from robotrl.types import Json
 
 
@@ -20,6 +23,12 @@ class JournalCheckpoints(Checkpoints):
         data = work()
         self._run.append(Checkpoint(name=name, version=version, data=data))
         return data
+
+    def proposed(self, phase: str, number: int) -> list[Proposal]:
+        rounds = (
+            r for r in self._run.records() if isinstance(r, Asked) and (r.phase, r.round) == (phase, number)
+        )
+        return [each.proposal(Proposal(np.zeros(0))) for asked in rounds for each in asked.proposals]
 
     def thinking(self, what: str, share: float) -> None:
         self._progress.thinking(what, share)

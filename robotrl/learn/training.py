@@ -57,14 +57,19 @@ def complete(
     result = result if passed is None else passed
     if picture := problem.policy.picture(result):
         problem.desk.kept("picture", 1, lambda: picture)
+    gentler = searcher.gentler_start()
+    start = parameters.start if gentler is None else gentler
     progress.begin("verdict", 2 * repeats)
-    verdict = judge(
-        TrialScheduler(run, "verdict", executor, progress.trial), parameters.start, result, repeats, problem
+    verdict = judge(TrialScheduler(run, "verdict", executor, progress.trial), start, result, repeats, problem)
+    verdict = verdict.model_copy(
+        update={
+            "params": run.header.named(result),
+            "start": None if gentler is None else run.header.named(start),
+        }
     )
-    verdict = verdict.model_copy(update={"params": run.header.named(result)})
     if passed is None:
         verdict = verdict.model_copy(update={"rejected": "did not hold on other robots"})
-    params, measured = parameters.start if verdict.rejected else result, verdict.recommended
+    params, measured = start if verdict.rejected else result, verdict.recommended
     if verdict.rejected and run.header.weights:
         run.save_weights(result, REJECTED)
     if ground:

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from robotrl.episode import Episode, Proposal
 from robotrl.errors import RobotFault
 from robotrl.rollout.loop import Rollout
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def run_jobs(rollout: Rollout, jobs: Sequence[Job]) -> Iterator[Episode]:
         rollout.raise_if_interrupted()
 
 
-def portions(jobs: Sequence[Job], workers: int, capacity: int) -> list[Sequence[Job]]:
+def portions(jobs: Sequence[_T], workers: int, capacity: int) -> list[Sequence[_T]]:
     """Even batches of at most `capacity` jobs, and as many for each worker."""
     count = workers * max(math.ceil(len(jobs) / (workers * capacity)), 1)
     ends = [len(jobs) * number // count for number in range(count + 1)]

@@ -18,6 +18,7 @@ from robotrl.types import Array
 
 FIRST_SHARE = 0.3
 _FIRST_S = 2.0
+_TRIES = (1.0, 0.5, 0.1)  # of the first motion, and of the way from the working pose to the policy's
 _SWAY = 0.7  # of the motion that `identify` makes
 _SUPPLY_TOLERANCE = 0.1
 
@@ -29,12 +30,14 @@ class Consent:
     operator: Operator
     given: bool
 
-    def require(self, question: str) -> None:
+    def agrees(self, question: str) -> bool:
         try:
-            agreed = self.given or self.operator.ask(f"{question} [y/N]").lower() in ("y", "yes")
+            return self.given or self.operator.ask(f"{question} [y/N]").lower() in ("y", "yes")
         except NobodyThere:
             raise InputError("motion needs a confirmation: run this in a terminal, or give --yes") from None
-        if not agreed:
+
+    def require(self, question: str) -> None:
+        if not self.agrees(question):
             raise InputError("not confirmed, so the robot stays released. Answer y, or give --yes")
 
 
@@ -68,13 +71,15 @@ class HardwareExecutor(LocalExecutor):
         first: Array,
         learnt_at_v: float | None,
         screen: Rollout | None = None,
+        adapts: bool = False,
     ) -> None:
-        """`first` are the parameters of the first motion. `learnt_at_v` is the supply that they come from.
+        """`first` are the parameters that it starts from. `learnt_at_v` is the supply that they come from.
 
-        Each trial is first run in the `screen`, and reaches the robot only if that does not stop it.
+        Each trial is first run in the `screen`, and reaches the robot only if that does not stop it. If the run
+        `adapts` to a robot that may be unlike its model, a limit in the first motion leads to a gentler one.
         """
         super().__init__(rollout)
-        self._screen = screen
+        self._screen, self._tries = screen, _TRIES if adapts else _TRIES[:1]
         if screen:
             refuse_self_contact(screen, first)
         self._robot = rollout.robot
@@ -89,7 +94,8 @@ class HardwareExecutor(LocalExecutor):
         self._confirmed = True
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
-        self.prepare()
+        if not self._confirmed:
+            self.confirm()
         for job in jobs:
             simulated = self._screen and self._screen.run(job.proposal, np.random.default_rng(job.seed))
             if simulated and simulated.limit:
@@ -99,6 +105,7 @@ class HardwareExecutor(LocalExecutor):
                 )
                 yield replace(simulated, score=score, detail=detail, measures={}, trace=None)
                 continue
+            self.prepare(job.proposal.params)
             for episode in super().run([job]):
                 # Servos that report no current are taken to draw what the simulated ones do.
                 drawn = {k: v for k, v in simulated.measures.items() if k != "strain"} if simulated else {}
@@ -106,18 +113,33 @@ class HardwareExecutor(LocalExecutor):
             # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
             self._robot.raise_if_faulted()
 
-    def prepare(self) -> None:
+    def prepare(self, params: Array | None = None) -> None:
+        """Make the first motion, unless that is done: a small form of what is about to run."""
         if not self._confirmed:
             self.confirm()
-        if self._first is not None:
-            self._move_a_little(self._first)
-            self._consent.require("Did each joint move as it should, so that the trials may begin?")
-            self._first = None
+        if self._first is None:
+            return
+        for share in self._tries:
+            try:
+                self._move_a_little(self._first if params is None else params, share)
+                break
+            except SafetyStop as stop:
+                if share == self._tries[-1]:
+                    raise RobotFault(
+                        f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"
+                    ) from None
+                self._consent.operator.say(
+                    f"The first motion reached a limit ({stop}). A gentler one follows."
+                )
+                self._robot.reset(np.random.default_rng(0))
+        self._consent.require("Did each joint move as it should, so that the trials may begin?")
+        self._first = None
 
-    def _move_a_little(self, params: Array) -> None:
+    def _move_a_little(self, params: Array, share: float) -> None:
         robot, controller = self._robot, self._rollout.policy.controller(params)
         period_s = robot.spec.period_s
-        still = robot.spec.model.command.neutral(controller.start)
+        pose = controller.start + (1 - share) * (robot.spec.model.home - controller.start)
+        still, gentler = map(robot.spec.model.command.neutral, (controller.start, pose))
         # A feedback policy may begin by doing nothing, which would show the operator nothing.
         size = _SWAY * bool(self._rollout.policy.needs)
         sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
@@ -130,15 +152,6 @@ class HardwareExecutor(LocalExecutor):
                 state, values=np.pad(state.values, (0, layout.size - state.layout.size)), layout=layout
             )
             own, swayed = controller.act(time_s, told), sway.act(time_s, state)
-            return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
+            return np.asarray(gentler + share * (FIRST_SHARE * (own - still) + swayed - centre))
 
-        try:
-            move(
-                robot,
-                Controller(controller.start, act),
-                min(round(_FIRST_S / period_s), self._rollout.task.steps),
-            )
-        except SafetyStop as stop:
-            raise RobotFault(
-                f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"
-            ) from None
+        move(robot, Controller(pose, act), min(round(_FIRST_S / period_s), self._rollout.task.steps))

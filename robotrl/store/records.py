@@ -243,6 +243,7 @@ class Verdict(Stored):
     gain_low: float
     gain_high: float
     params: tuple[float, ...] | None = None  # of the result, if not the last estimate
+    start: tuple[float, ...] | None = None  # of the baseline, if the run's start was too much for the robot
     rejected: str | None = None  # why the run keeps its start, if it does
     long_run: LongRun | None = None  # of what it recommends
     driving: Driving | None = None  # likewise

@@ -75,6 +75,7 @@ class Summary:
         if verdict and verdict.outcome == "measured":
             return [("Result", verdict.result)]
         labels = ("Zero-shot", "Adapted") if origin else ("Start", "Result")
+        labels = (f"{labels[0]}, made gentler", labels[1]) if verdict and verdict.start else labels
         labels = (labels[0], "Rejected") if verdict and verdict.rejected else labels
         measured = list(zip(labels, (verdict.baseline, verdict.result), strict=True)) if verdict else []
         return [("Simulated", origin.simulated), *measured] if origin else measured
@@ -156,6 +157,10 @@ class Summary:
             found.append(
                 f"The result reached a safety limit in {result.safety_stops} of {result.trials} trials."
             )
+        if self.verdict.start:
+            found.append(
+                "The simulated policy is too much for this robot, so the start here is a gentler form of it."
+            )
         if run and run.detail:
             found.append(f"It did not finish a simulated run of {run.seconds:g} s: {run.detail}.")
         return found
@@ -215,7 +220,7 @@ def summarise(run: RunFolder) -> Summary:
             if record.rejected:  # what was measured on the way is not the result measured again
                 supersede()
             if record.params is not None:
-                summary.values = start if record.rejected else np.array(record.params)
+                summary.values = np.array((record.start or start) if record.rejected else record.params)
         elif isinstance(record, Asked) and record.phase == "search":
             summary.staged |= any(proposed.scenario for proposed in record.proposals)
         elif isinstance(record, Asked) and record.phase == "eval":

@@ -18,7 +18,7 @@ from robotrl.types import Array
 # From settings, to each difference in units of its expected error, and the joint that it belongs to, or −1.
 Misfit = Callable[[SimulationSection], tuple[Array, Array]]
 
-_OF_THE_ROBOT = ("delay_s", "mass_scale", "centre_x", "centre_y", "floor_friction")
+_OF_THE_ROBOT = ("delay_s",)
 _MAY_BE_ZERO = ("gear_friction", "stiction_nm")
 _NUDGE = 0.4
 _LONGEST_STEP, _MOST = 2.0, 6.0  # in spreads
@@ -66,7 +66,7 @@ class Fitter:
         knee: float = math.inf,
         central: bool = False,
     ) -> None:
-        """A spread is that of a figure's logarithm, unless the figure may be zero. A centre's is in limb lengths.
+        """A spread is that of a figure's logarithm, unless the figure may be zero.
 
         `alike` is the correlation of one figure between servos. A difference beyond `knee` counts by its size, and not
         by its square. `central` differences cost twice as much, and do not drift along figures that cancel out.
@@ -129,20 +129,8 @@ class Fitter:
                 if name not in _OF_THE_ROBOT
             }
             joints[joint.name] = own.model_copy(update=changes)
-        whole = {name: float(shifts[name][0]) if name in shifts else 0.0 for name in _OF_THE_ROBOT}
-        centre = base.centre_shift_m + model.reach_m * np.array([whole["centre_x"], whole["centre_y"], 0.0])
-        changes = {
-            name: _changed(name, getattr(base, name), whole[name])
-            for name in ("mass_scale", "floor_friction")
-        }
-        return base.model_copy(
-            update={
-                **changes,
-                "joints": joints,
-                "delay_s": _short(max(base.delay_s + whole["delay_s"], 0.0)),
-                "centre_shift_m": tuple(centre.round(4).tolist()),
-            }
-        )
+        delay_s = base.delay_s + (float(shifts["delay_s"][0]) if "delay_s" in shifts else 0.0)
+        return base.model_copy(update={"joints": joints, "delay_s": _short(max(delay_s, 0.0))})
 
     def _quiet(self, point: Array) -> SimulationSection:
         return noiseless(self.settings(point))

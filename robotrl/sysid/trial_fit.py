@@ -1,4 +1,4 @@
-"""Fit a simulator's settings to trials of a robot, by the difference of their trajectories and scores."""
+"""Fit a simulator's servos to sweeps of a standing robot, by the difference of their trajectories."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,41 +6,28 @@ from functools import partial
 
 import numpy as np
 
-from robotrl.episode import Ending, Episode, Trace
+from robotrl.episode import Episode, Trace
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
-from robotrl.sysid.gauss_newton import Fit, Fitter, noiseless
+from robotrl.sysid.gauss_newton import Fit, Fitter
 from robotrl.types import Array
 
 # From settings, to the simulator's episode for each of the robot's.
 Replay = Callable[[SimulationSection], Sequence[Episode]]
 
-# How far each figure may be from the model's: the spread of its logarithm, of seconds, or of limb lengths.
-OF_A_SERVO = {"strength": 0.35, "free_speed_rad_s": 0.2, "coulomb_nm": 0.7}
-OF_THE_ROBOT = {
-    "delay_s": 0.02,
-    "mass_scale": 0.15,
-    "centre_x": 0.08,
-    "centre_y": 0.08,
-    "floor_friction": 0.5,
-}
+# How far each figure may be from the model's: the spread of its logarithm, or of seconds.
+_SPREADS = {"strength": 0.35, "free_speed_rad_s": 0.2, "coulomb_nm": 0.7, "delay_s": 0.02}
 # The error that a good simulator still has in a channel, and how many independent readings a second it gives.
 _CHANNELS = {"position": (0.01, 4.0), "tilt": (0.03, 2.0), "ball": (0.02, 2.0)}
-_SCORE_ERROR = 0.07
 
 
 class TrialFitter(Fitter):
-    def __init__(
-        self, model: RobotModel, base: SimulationSection, figures: Sequence[str], replay: Replay
-    ) -> None:
-        super().__init__(model, base, {name: (OF_A_SERVO | OF_THE_ROBOT)[name] for name in figures})
+    def __init__(self, model: RobotModel, base: SimulationSection, replay: Replay) -> None:
+        super().__init__(model, base, _SPREADS)
         self._replay = replay
 
     def fit(self, real: Sequence[Episode], rounds: int) -> Fit:
         return self.solve(partial(self._misfit, real), rounds)
-
-    def residual(self, real: Sequence[Episode], point: Array) -> Array:
-        return self._misfit(real, noiseless(self.settings(point)))[0]
 
     def _misfit(self, real: Sequence[Episode], settings: SimulationSection) -> tuple[Array, Array]:
         parts, joints = [np.zeros(0)], [np.zeros(0)]
@@ -53,10 +40,6 @@ class TrialFitter(Fitter):
                     parts.append(gap.ravel() * math.sqrt(rate * robot.trace.times[-1] / len(gap)) / error)
                     owners = np.arange(gap.shape[1]) if channel == "position" else -np.ones(gap.shape[1])
                     joints.append(np.tile(owners, len(gap)))
-            if robot.ending is Ending.FINISHED and robot.score:
-                score = simulated.score if simulated.ending is Ending.FINISHED else 0.0
-                parts.append(np.array([np.clip((score or 0.0) / robot.score - 1, -1, 1) / _SCORE_ERROR]))
-                joints.append(np.array([-1]))
         return np.concatenate(parts), np.concatenate(joints)
 
 

@@ -24,6 +24,14 @@ from robotrl.types import Array
 VEER_S = 20.0
 
 
+def straight_share(veer_rad_s: Array | float) -> Array:
+    return np.asarray(np.sinc(np.minimum(np.abs(veer_rad_s) * VEER_S / math.pi, 1.0)))
+
+
+def straightened(speed_m_s: float, veer_rad_s: float) -> float:
+    return min(speed_m_s, speed_m_s * float(straight_share(veer_rad_s)))
+
+
 class WalkOptions(PaceOptions):
     direction: Literal["forward", "backward"] = "forward"
 
@@ -52,8 +60,10 @@ class Walk(GaitTask):
             return Outcome(speed)
         # A joint can twist the body by about its own angle, with no step taken.
         veer = strides.pace("heading", *headings(trace), 1.0)
-        kept = float(np.sinc(min(abs(veer) * VEER_S / math.pi, 1.0)))
-        return Outcome(min(speed, speed * kept), measures={"veer_rad_s": round(veer, 5)})
+        measured = {"veer_rad_s": round(veer, 5)} | (
+            {} if self.options.reward else {"speed_m_s": round(speed, 5)}
+        )
+        return Outcome(straightened(speed, veer), measures=measured)
 
     def _speed(self, trace: Trace, strides: Strides, measures: dict[str, float]) -> float:
         if self._taped:

@@ -69,7 +69,7 @@ def calibrated(
 ) -> Array:
     """From trials of `params` on many robots. Without `mixed` commands, only the envelope is fitted.
 
-    A speed is cut by this `power` of its excess of current. Where most of that bears the weight, it must be well over 1.
+    A speed is cut by this `power` of its excess of current. Most of that bears the weight, so it is well over 1.
     """
     envelope, changed, cuts = policy.envelope(params), params.copy(), np.ones(4)
     for number, gain in enumerate(map(policy.parameters.names.index, GAINS)):

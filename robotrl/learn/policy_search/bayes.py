@@ -10,22 +10,27 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
+from scipy.spatial.distance import cdist
+from scipy.special import ndtr
 
-from robotrl.episode import Episode, Proposal
-from robotrl.learn.base import Problem, Step
+from robotrl.episode import Ending, Episode, Proposal, scores
+from robotrl.learn.base import Problem, Searcher, Step
 from robotrl.learn.gaussian_process import Belief, GaussianProcess
-from robotrl.learn.policy_search.safe_search import STOPPED_STRAIN, SafeSearch, same
 from robotrl.options import Options
 from robotrl.types import Array, Rng
 
-REACH = 2  # the longest move, in widths
+_REACH = 2  # the longest move, in widths
 _FIRST = 6  # trials before there is a model
 _CANDIDATES = 400
 _MOVED_SHARE = 0.35  # of the parameters: a gait's score is too rugged to learn from moving all at once
 _GROW, _SHRINK = 1.2, 0.97
 _STEPS = (0.25, 1.5)  # the trust region's least and most, as shares of `step`
-_RECHECK_ROUNDS = 5
+_RECHECK_ROUNDS, _CLOSING_TRIALS = 5, 4
+_LEAST_MOVED = 4  # parameters, on average
+_NEAREST = 120
+_SAFE_STRAIN, _STOPPED_STRAIN = 0.7, 1.1
 _FLOOR_QUANTILE = 0.15
 
 
@@ -34,17 +39,25 @@ class BayesOptions(Options):
     batch: Annotated[int, Field(ge=1, le=32)] = 2
 
 
-class Bayes(SafeSearch):
+class Bayes(Searcher):
+    """`centre` is the incumbent, and `_target` its expected score."""
+
     Options = BayesOptions
-    caution, closing_trials = 2, 4
-    moved = 4  # the fewest parameters that a proposal moves, on average
-    boldness = 1.0  # how many times over the model's doubt counts
 
     def __init__(self, problem: Problem, options: Any) -> None:
         super().__init__(problem, options)
+        self.tried = np.zeros((0, len(self.centre)))
+        self.scores, self.strains, self.stopped = np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool)
+        self._hot = np.zeros(0, dtype=bool)
+        self._best = self.centre
         self.belief = Belief(0.1 * math.sqrt(len(self.centre)))
         self._step: float = options.step
         self._rounds = 0
+
+    @property
+    def closing(self) -> bool:
+        """The last trials go to telling the leaders apart."""
+        return self.problem.trials - len(self.tried) <= _CLOSING_TRIALS
 
     def ask(self, rng: Rng) -> list[Proposal]:
         batch, count = self.options.batch, len(self.tried)
@@ -62,7 +75,12 @@ class Bayes(SafeSearch):
         return self.propose(points)
 
     def tell(self, episodes: Sequence[Episode]) -> None:
-        super().tell(episodes)
+        strains = [episode.measures.get("strain", 0.0) for episode in episodes]
+        self.tried = np.vstack([self.tried, self.points(episodes)])
+        self.scores, self.strains = np.append(self.scores, scores(episodes)), np.append(self.strains, strains)
+        self.stopped = np.append(self.stopped, [episode.ending is Ending.STOPPED for episode in episodes])
+        ratios = np.array([episode.measures.get("current_ratio", 0.0) for episode in episodes])
+        self._hot = np.append(self._hot, ratios > self.problem.current_ratio)
         if len(self.tried) >= _FIRST:
             before = self.centre
             self._fit()
@@ -72,42 +90,50 @@ class Bayes(SafeSearch):
             least, most = (share * self.options.step for share in _STEPS)
             self._step = min(max(self._step * (_GROW if moved else _SHRINK), least), most)
 
+    def recommend(self) -> Array:
+        """The verdict would reject a point that drew too much current, so the best of the others stands in."""
+        best, sound = self._best, ~same(self.tried, self.tried[self._hot | self.stopped])
+        if same(best[None], self.tried[self._hot]).any() and sound.any():
+            best = self.tried[sound][self.scores[sound].argmax()]
+        return self.parameters.from_cube(best)
+
+    def nearest(self) -> tuple[Array, Array, Array, NDArray[np.bool_]]:
+        """Copies of the points, scores, strains and stops of the trials nearest to the incumbent."""
+        near = np.argsort(np.linalg.norm(self.tried - self.centre, axis=1).round(9), kind="stable")[:_NEAREST]
+        return self.tried[near], self.scores[near], self.strains[near], self.stopped[near]
+
     def most_promising(self, rng: Rng, step: float) -> Array:
-        return self.best_of(self.candidates(rng, self.centre, step))
+        points = self.candidates(rng, self.centre, step)
+        gain = expected_improvement(*self.score_model.predict(points), self._target)
+        return np.asarray(points[(gain * self.safety(points, _SAFE_STRAIN) ** 2).argmax()])
 
     def candidates(self, rng: Rng, centre: Array, step: float) -> Array:
-        shape, share = (_CANDIDATES, len(centre)), max(_MOVED_SHARE, self.moved / len(centre))
-        moves = np.clip(rng.standard_normal(shape), -REACH, REACH) * (rng.random(shape) < share)
+        shape, share = (_CANDIDATES, len(centre)), max(_MOVED_SHARE, _LEAST_MOVED / len(centre))
+        moves = np.clip(rng.standard_normal(shape), -_REACH, _REACH) * (rng.random(shape) < share)
         return np.asarray(np.clip(centre + moves * self.widths(step), 0, 1))
 
     def widths(self, step: float) -> Array:
         lengths = self.score_model.lengths
         return np.asarray(step * np.sqrt(lengths / np.exp(np.log(lengths).mean())))
 
-    def hope(self, points: Array) -> tuple[Array, Array]:
-        mean, spread = self.score_model.predict(points)
-        return mean, self.boldness * spread
-
-    def strain(self, points: Array) -> tuple[Array, Array]:
+    def safety(self, points: Array, bound: float) -> Array:
+        """The chance that a trial's strain stays below the bound."""
         mean, spread = self.strain_model.predict(points)
-        return mean, np.hypot(spread, self.strain_model.noise_std)
-
-    def model(self, x: Array, values: Array) -> GaussianProcess:
-        return GaussianProcess(x, values, self.belief, 1e-9)
+        return np.asarray(ndtr((bound - mean) / np.hypot(spread, self.strain_model.noise_std)))
 
     def _fit(self) -> None:
         x, values, strains, stopped = self.nearest()
         if stopped.any():
             # An early stop is further beyond the limits than a late one.
             early = values[stopped].max() - values[stopped]
-            strains[stopped] = STOPPED_STRAIN + 0.3 * early / max(early.max(), 1e-9)
+            strains[stopped] = _STOPPED_STRAIN + 0.3 * early / max(early.max(), 1e-9)
         if stopped.all():
             values = -strains
         else:
             # How badly the worst trials did says nothing about where the best are.
             floor = np.quantile(values[~stopped], _FLOOR_QUANTILE)
             values = np.where(stopped, floor - abs(floor) * ((~stopped).sum() < 3), np.maximum(values, floor))
-        self.score_model = self.model(x, values)
+        self.score_model = GaussianProcess(x, values, self.belief, 1e-9)
         self.strain_model = GaussianProcess(x, strains, self.belief, 0.05)
         mean, spread = self.score_model.predict(x)
         # A point that ever ended in a stop can lead only if all did.
@@ -115,3 +141,13 @@ class Bayes(SafeSearch):
         worth = values.min() + (mean - values.min()) * self.safety(x, 1.0) - barred
         self.centre, self._target = x[worth.argmax()], float(mean[worth.argmax()])
         self._best = x[(worth - spread).argmax()]
+
+
+def same(points: Array, others: Array) -> np.ndarray:
+    """Which of the points are among the others."""
+    return np.asarray(cdist(points, others, "chebyshev").min(axis=1, initial=1.0) < 1e-9)
+
+
+def expected_improvement(mean: Array, spread: Array, target: float) -> Array:
+    z = (mean - target) / spread
+    return np.asarray(spread * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(math.tau)))
