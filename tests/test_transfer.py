@@ -10,7 +10,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import robotrl
-from helpers import QUICK, BreakAfter, Script, cli, experiment, results, virtual
+from helpers import QUICK, BreakAfter, Script, cli, experiment, journal, results, virtual
 from robotrl import Ending, Episode, InputError
 from robotrl.learn.gaussian_process import Belief, GaussianProcess, cost
 from robotrl.sysid.twin import DigitalTwin
@@ -80,12 +80,16 @@ def test_a_policy_that_is_too_much_for_the_robot_is_never_run_on_it_not_even_by_
 @pytest.mark.usefixtures("simulated")
 def test_a_limit_in_the_first_motion_leads_to_a_gentler_one():
     with virtual("feetech", "fall@1.5") as robot:
-        operator = Script(then="y")
-        run = robotrl.transfer(
-            "sim", robot.port, "run", trials=1, config=robot.config, overrides=FEW, progress=operator
-        )
-    assert sum("gentler one" in line for line in operator.told) == 1
-    assert run.verdict and run.safety_stops == 0
+        options = {"config": robot.config, "overrides": FEW, "yes": True, "progress": Script()}
+        run = robotrl.transfer("sim", robot.port, "run", trials=2, **options)
+    first, second = results("run")[:2]
+    assert (first["limit"], first["seconds"], second["ending"]) == ("tilt", 0, "finished")
+    bold, gentle = (
+        each["proposals"][0]["params"]
+        for each in journal("run")
+        if each.get("phase") == "search" and each["type"] == "proposals"
+    )
+    assert gentle[2] < 0.5 * bold[2] and run.verdict  # the shoulder's swing
 
 
 def test_a_drivable_gait_is_cut_to_what_a_laden_robot_can_keep_up():

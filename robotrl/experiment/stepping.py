@@ -8,6 +8,7 @@ from robotrl.episode import Ending, Scenario
 from robotrl.errors import RobotFault
 from robotrl.experiment.robot_experiment import RobotExperiment, steered
 from robotrl.learn.base import Problem
+from robotrl.learn.sim2real.adaptation import MOST_RISK
 from robotrl.learn.sim2real.transfer import TransferOptions, adaptation_for
 from robotrl.operator import Operator
 from robotrl.policies.drivable.policy import Drivable
@@ -51,13 +52,15 @@ class Steps:
         adaptation, rng = self._adaptation, np.random.default_rng(0)
         executor = LocalExecutor(RobotRollout(robot, self._task, self._twin.policy))
         for number in range(_WALKS):
-            proposal = adaptation.boldest_safe(adaptation.ladder(adaptation.parameters.start)[-2:], rng)
+            stops = sum(trial.ending is Ending.STOPPED for trial in adaptation.trials)
+            ladder = adaptation.ladder(adaptation.parameters.start)
+            proposal = adaptation.boldest_safe(ladder[-1:] if stops else ladder[-2:], rng)
+            if stops > 1 or adaptation.risk(proposal, 0) > MOST_RISK:
+                break
             (episode,) = executor.run([Job(proposal, (number,))])
             if episode.ending is Ending.FAULT:
                 raise RobotFault(episode.detail)
             adaptation.trials.append(episode)
-            if sum(trial.ending is Ending.STOPPED for trial in adaptation.trials) > 1:
-                break
 
     def fitted(self, settings: SimulationSection) -> tuple[SimulationSection, list[str]]:
         """The settings with what the steps showed, and the names of those."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robotrl.episode import Episode, Proposal
+from robotrl.episode import Ending, Episode, Proposal
 from robotrl.errors import InputError, RobotFault, SafetyStop
 from robotrl.operator import NobodyThere, Operator
 from robotrl.policies.base import Controller
@@ -18,7 +18,7 @@ from robotrl.types import Array
 
 FIRST_SHARE = 0.3
 _FIRST_S = 2.0
-_TRIES = (1.0, 0.5, 0.1)  # of the first motion, and of the way from the working pose to the policy's
+_GENTLER_TRIES = 2  # beyond these, it is a jam
 _SWAY = 0.7  # of the motion that `identify` makes
 _SUPPLY_TOLERANCE = 0.1
 
@@ -76,10 +76,11 @@ class HardwareExecutor(LocalExecutor):
         """`first` are the parameters that it starts from. `learnt_at_v` is the supply that they come from.
 
         Each trial is first run in the `screen`, and reaches the robot only if that does not stop it. If the run
-        `adapts` to a robot that may be unlike its model, a limit in the first motion leads to a gentler one.
+        `adapts` to a robot that may be unlike its model, a limit in the first motion stops that trial, and the
+        searcher proposes a gentler one.
         """
         super().__init__(rollout)
-        self._screen, self._tries = screen, _TRIES if adapts else _TRIES[:1]
+        self._screen, self._tries, self._stopped = screen, _GENTLER_TRIES * adapts, False
         if screen:
             refuse_self_contact(screen, first)
         self._robot = rollout.robot
@@ -105,7 +106,13 @@ class HardwareExecutor(LocalExecutor):
                 )
                 yield replace(simulated, score=score, detail=detail, measures={}, trace=None)
                 continue
-            self.prepare(job.proposal.params)
+            if stop := self.prepare(job.proposal.params):
+                score, detail = (
+                    self._rollout.task.stopped_score(0),
+                    f"in the first, small motion {stop.detail}",
+                )
+                yield Episode(job.proposal, Ending.STOPPED, score, limit=stop.limit, detail=detail)
+                continue
             for episode in super().run([job]):
                 # Servos that report no current are taken to draw what the simulated ones do.
                 drawn = {k: v for k, v in simulated.measures.items() if k != "strain"} if simulated else {}
@@ -113,33 +120,31 @@ class HardwareExecutor(LocalExecutor):
             # The trial is saved by now. If it was the last, nothing else would tell of a fault in its parking.
             self._robot.raise_if_faulted()
 
-    def prepare(self, params: Array | None = None) -> None:
+    def prepare(self, params: Array | None = None) -> SafetyStop | None:
         """Make the first motion, unless that is done: a small form of what is about to run."""
         if not self._confirmed:
             self.confirm()
         if self._first is None:
-            return
-        for share in self._tries:
-            try:
-                self._move_a_little(self._first if params is None else params, share)
-                break
-            except SafetyStop as stop:
-                if share == self._tries[-1]:
-                    raise RobotFault(
-                        f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"
-                    ) from None
-                self._consent.operator.say(
-                    f"The first motion reached a limit ({stop}). A gentler one follows."
-                )
-                self._robot.reset(np.random.default_rng(0))
+            return None
+        if self._stopped:
+            self._robot.reset(np.random.default_rng(0))
+        try:
+            self._move_a_little(self._first if params is None else params)
+        except SafetyStop as stop:
+            if not self._tries:
+                raise RobotFault(
+                    f"the first, small motion reached a limit ({stop}). Look for a jam, and check the calibration"
+                ) from None
+            self._tries, self._stopped = self._tries - 1, True
+            return stop
         self._consent.require("Did each joint move as it should, so that the trials may begin?")
         self._first = None
+        return None
 
-    def _move_a_little(self, params: Array, share: float) -> None:
+    def _move_a_little(self, params: Array) -> None:
         robot, controller = self._robot, self._rollout.policy.controller(params)
         period_s = robot.spec.period_s
-        pose = controller.start + (1 - share) * (robot.spec.model.home - controller.start)
-        still, gentler = map(robot.spec.model.command.neutral, (controller.start, pose))
+        still = robot.spec.model.command.neutral(controller.start)
         # A feedback policy may begin by doing nothing, which would show the operator nothing.
         size = _SWAY * bool(self._rollout.policy.needs)
         sway = Excitation(robot.spec, Excitation.Options()).controller(np.array([0.0, size]))
@@ -152,6 +157,10 @@ class HardwareExecutor(LocalExecutor):
                 state, values=np.pad(state.values, (0, layout.size - state.layout.size)), layout=layout
             )
             own, swayed = controller.act(time_s, told), sway.act(time_s, state)
-            return np.asarray(gentler + share * (FIRST_SHARE * (own - still) + swayed - centre))
+            return np.asarray(still + FIRST_SHARE * (own - still) + swayed - centre)
 
-        move(robot, Controller(pose, act), min(round(_FIRST_S / period_s), self._rollout.task.steps))
+        move(
+            robot,
+            Controller(controller.start, act),
+            min(round(_FIRST_S / period_s), self._rollout.task.steps),
+        )

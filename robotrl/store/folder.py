@@ -120,7 +120,8 @@ def read_trace(path: Path) -> Trace:
         with np.load(path, allow_pickle=False) as arrays:
             if arrays["format"] > TRAJECTORY_FORMAT:
                 raise InputError(f"{path} has format {arrays['format']}; upgrade robotrl to open it")
-            layout = Layout(dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True)))
+            sizes = dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True))
+            layout = Layout(sizes, own_north="own_north" in arrays)
             ground = _GROUND.validate_json(str(arrays["ground"])) if "ground" in arrays else None
             frames = {}
             if "frames" in arrays:
@@ -151,6 +152,8 @@ def read_trace(path: Path) -> Trace:
 def write_trace(path: Path, trace: Trace, compressed: bool = False) -> None:
     data, sizes = io.BytesIO(), trace.layout.sizes
     arrays = {name: getattr(trace, name) for name in _ARRAYS}
+    if sizes.keys() >= {"location", "heading"} and not trace.layout.has_pose:
+        arrays["own_north"] = True
     if trace.ground:
         arrays["ground"] = _GROUND.dump_json(trace.ground).decode()
     if trace.frames:

@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from robotrl.episode import Ending, Episode, Trace
 from robotrl.robot.spec import RobotModel
 from robotrl.tasks.places import bridged
+from robotrl.tasks.walk import pace
 from robotrl.types import Array
 
 # The error that a good simulator still has in a channel, how many independent readings a second it gives, and the
@@ -54,11 +55,14 @@ def signals(model: RobotModel, trial: Episode, replays: list[Episode]) -> list[S
     for name, (error, rate, smoothing_s) in _CHANNELS.items():
         if name in seen:
             values = channel(name)
-            if name in ("heading", "location"):
-                headings = np.unwrap(channel("heading"), axis=1) if "heading" in seen else 0 * values[..., :1]
-                values = (
-                    _from_the_start(values, headings) if name == "location" else headings - headings[:, :1]
-                )
+            if name == "heading":
+                values = np.unwrap(values, axis=1) - values[:, :1]
+            elif name == "location":
+                # Unless one sensor gives both, it measures only the distance ahead.
+                posed = trial.trace.layout.has_pose
+                values = _from_the_start(values, channel("heading") if posed else 0 * values)[
+                    ..., : 1 + posed
+                ]
             smooth = gaussian_filter1d(values, smoothing_s / step_s, axis=1)
             found.append(Signal(smooth[:, :: max(int(smoothing_s / step_s), 1)], error, rate * times[-1]))
     for name, (error, least) in _SWINGS.items():
@@ -69,8 +73,8 @@ def signals(model: RobotModel, trial: Episode, replays: list[Episode]) -> list[S
         squares = (channel("current") ** 2).mean(axis=1, keepdims=True)
         found.append(Signal(np.log(squares + least_a**2) / 2, _CURRENT_ERROR, 1.0))
     # A tape or a typed miss gives no more than the score.
-    if trial.ending is Ending.FINISHED and trial.score and not {"location", "ball"} & set(seen):
-        shares = [(each.score or 0.0) / trial.score for each in (trial, *replays)]
+    if trial.ending is Ending.FINISHED and pace(trial) and not {"location", "ball"} & set(seen):
+        shares = [pace(each) / pace(trial) for each in (trial, *replays)]
         found.append(Signal(np.clip(shares, -2, 4)[:, None, None], _SCORE_ERROR, 1.0))
     return found
 

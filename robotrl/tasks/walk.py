@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robotrl.episode import Trace
+from robotrl.episode import Episode, Trace
 from robotrl.errors import MeasurementFailed
 from robotrl.policies.base import RAMP_S
 from robotrl.robot.spec import RobotSpec
@@ -30,6 +30,11 @@ def straight_share(veer_rad_s: Array | float) -> Array:
 
 def straightened(speed_m_s: float, veer_rad_s: float) -> float:
     return min(speed_m_s, speed_m_s * float(straight_share(veer_rad_s)))
+
+
+def pace(episode: Episode) -> float:
+    """The score, before anything was taken from it for veering or for current."""
+    return episode.measures.get("speed_m_s", episode.measures.get("undiscounted", episode.score or 0.0))
 
 
 class WalkOptions(PaceOptions):

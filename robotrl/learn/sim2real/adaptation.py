@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from robotrl.episode import Ending, Episode, Proposal
+from robotrl.errors import RobotFault
 from robotrl.learn.base import Problem
 from robotrl.learn.sim2real.discrepancy import Discrepancy
 from robotrl.learn.sim2real.response_surface import BATCH, searched
@@ -19,7 +20,8 @@ _CLOSING_TRIALS = 3  # after these, the policy is only fitted to the limits
 _BESIDE = 4  # simulated trials beside each of the robot's
 _ROBOTS = 32  # on which a motion must be safe
 _DOUBT = 1.5  # a posterior is too sure of itself, since no fit has a parameter for every flaw
-_SAFE_STRAIN = 0.8  # on nine in ten of them
+SAFE_STRAIN = 0.8  # on nine in ten of them
+MOST_RISK = 5.0
 
 
 class Adaptation(ABC):
@@ -104,18 +106,28 @@ class Adaptation(ABC):
 
     def boldest_safe(self, ladder: Sequence[Proposal], rng: Rng) -> Proposal:
         """A bolder motion shows more of the robot, and of the policy's own flaws. If none is safe, the safest."""
-        risks, seed = [], seed_from(rng)
+        risks, seed, proven = [], seed_from(rng), None
         stopped = [_key(trial.proposal) for trial in self.trials if trial.ending is Ending.STOPPED]
+        # What is bolder than a motion that stopped the robot is no safer.
+        first = max((n + 1 for n, each in enumerate(ladder) if _key(each) in stopped), default=0)
+        ladder = ladder[first:] or ladder[-1:]
         for proposal in ladder:
-            risks.append(math.inf if _key(proposal) in stopped else self._risk(proposal, seed))
-            if risks[-1] < _SAFE_STRAIN:
-                return proposal
-            if len(risks) == 1:
+            risks.append(self.risk(proposal, seed))
+            if risks[-1] >= SAFE_STRAIN and proven is None:
                 # A wide posterior may doubt even what the robot has done with ease.
-                proven = self._risk(self.easy[-1].proposal, seed) if self.easy else 0.0
-            if risks[-1] <= proven:
+                proven = min(self.risk(self.easy[-1].proposal, seed), MOST_RISK) if self.easy else 0.0
+            if risks[-1] < SAFE_STRAIN or risks[-1] <= (proven or 0.0):
                 return proposal
-        return ladder[int(np.argmin(risks))]
+        return ladder[-1 - int(np.argmin(risks[::-1]))]
+
+    def next_trial(self, params: Array, rng: Rng) -> Proposal:
+        """A robot that has only ever stopped gets the gentlest motion, and after two stops at that, no more."""
+        ladder, stops = self.ladder(params), sum(trial.ending is Ending.STOPPED for trial in self.trials)
+        if stops == len(self.trials) > 2:
+            raise RobotFault(
+                f"even the gentlest motion reaches a limit ({self.trials[-1].detail}). Look for damage"
+            )
+        return self.boldest_safe(ladder[-1:] if stops == len(self.trials) > 0 else ladder, rng)
 
     @property
     def easy(self) -> list[Episode]:
@@ -123,7 +135,7 @@ class Adaptation(ABC):
         done = (trial for trial in self.trials if trial.ending is Ending.FINISHED)
         return [trial for trial in done if trial.measures.get("strain", 0.0) < EASY_STRAIN]
 
-    def _risk(self, proposal: Proposal, seed: int) -> float:
+    def risk(self, proposal: Proposal, seed: int) -> float:
         """How many robots it stops, plus the strain, below 1, that nine in ten keep within."""
         # A port refuses a trial in which the robot as it was drawn would hit itself.
         if self.simulator.run(proposal, np.random.default_rng(seed)).limit == "self_contact":

@@ -15,7 +15,7 @@ from robotrl.episode import Ending, Episode, Proposal
 from robotrl.robot.spec import RobotModel
 from robotrl.safety.estimates import best
 from robotrl.tasks.drive import MEASURES
-from robotrl.tasks.walk import straightened
+from robotrl.tasks.walk import pace, straightened
 from robotrl.types import Array
 
 
@@ -52,7 +52,7 @@ class Discrepancy:
         self._rating_a, self._place = model.figure("continuous_current_a"), place
         self._spreads = {"current": _CURRENT, "strain": _OTHERS["strain"]}
         if top_speeds is None:
-            scores = [abs(_pace(each)) for real, sims in trials for each in (real, *sims) if _finished(each)]
+            scores = [abs(pace(each)) for real, sims in trials for each in (real, *sims) if _finished(each)]
             self._spreads |= _OTHERS | {
                 "score": Spread(*np.multiply(_SCORE, max(scores, default=1.0) + 1e-9))
             }
@@ -85,7 +85,7 @@ class Discrepancy:
             measures |= {
                 name: factor * value for name, value in measures.items() if name.endswith("current_ratio")
             }
-        score = _pace(episode) + float(gaps.get("score", 0.0))
+        score = pace(episode) + float(gaps.get("score", 0.0))
         if "speed_m_s" in measures:
             measures["speed_m_s"], score = score, straightened(score, measures["veer_rad_s"])
         return replace(episode, score=score, measures=measures)
@@ -107,7 +107,7 @@ class Discrepancy:
             # A stop says that a place is unsafe, and nothing else.
             return {"strain": np.array(1.1)} if episode.limit not in (None, "travel") else {}
         values = {
-            name: np.array(value) for name, value in (episode.measures | {"score": _pace(episode)}).items()
+            name: np.array(value) for name, value in (episode.measures | {"score": pace(episode)}).items()
         }
         if (trace := episode.trace) and (channel := best(trace.layout, "current")):
             steady = trace.resampled(channel, trace.times)[-round(_STEADY_SHARE * len(trace.times)) :]
@@ -117,11 +117,6 @@ class Discrepancy:
 
 def _finished(episode: Episode) -> bool:
     return episode.ending is Ending.FINISHED
-
-
-def _pace(episode: Episode) -> float:
-    """The score, before anything was taken from it for veering or for current."""
-    return episode.measures.get("speed_m_s", episode.measures.get("undiscounted", episode.score or 0.0))
 
 
 def _kernel(spread: Spread, one: Array, other: Array) -> Array:

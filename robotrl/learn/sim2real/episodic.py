@@ -51,10 +51,9 @@ class Episodic(Adaptation):
             best = self._best_of(
                 [best, self._search(best, trims, _TRIM_STEPS, _LATE_VEER, rng)], _LATE_VEER, rng
             )
-        # After the last trial there is no next one to screen, but the verdict's.
-        if count >= self.problem.trials and not any(
-            np.array_equal(best, t.proposal.params) for t in self.trials
-        ):
+        # The verdict may come next, and screens nothing.
+        closing = count > min(self.long_searches, self.problem.trials - 3)
+        if closing and not any(np.array_equal(best, trial.proposal.params) for trial in self.easy):
             return self.boldest_safe(
                 [Proposal(best), Proposal(params), *self.ladder(params)[-3:]], rng
             ).params

@@ -5,6 +5,7 @@ itself is smooth. So the measures are interpolated, and the worth is maximised o
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
@@ -39,12 +40,7 @@ def searched(
         if done.sum() < 3:
             centre = tried[near][done][0] if done.any() else centre
             continue
-        # Too few points for a plane still give a level.
-        degree = int(done.sum() > 1.5 * size + 2)
-        measures, stops = (
-            RBFInterpolator(*data, smoothing=_SMOOTHING, kernel=("linear", "cubic")[degree], degree=degree)
-            for data in ((x[done], values[done]), (x, 1.0 - done))
-        )
+        measures, stops = _surface(x[done], values[done]), _surface(x, 1.0 - done)
         stake, mean, spread = 3 * np.ptp(worth(values[done])), centre, np.full(size, step / 2)
         for _ in range(_REFINEMENTS):
             moves = rng.normal(mean - centre, spread, (_SAMPLES, size))
@@ -56,3 +52,10 @@ def searched(
         before, centre = centre, mean
     # The last move has not been tried.
     return (before + centre) / 2
+
+
+def _surface(x: Array, values: Any) -> Any:
+    if len(x) > 1.5 * x.shape[1] + 2:
+        return RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="cubic", degree=1)
+    # Too few points for a plane still give a level.
+    return RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="linear", degree=0)

@@ -14,6 +14,7 @@ from robotrl.learn.driving.objective import achieved, asked, followed
 from robotrl.learn.driving.searcher import SLOPE_DEG, shove_m_s
 from robotrl.learn.sim2real.adaptation import (
     EASY_STRAIN,
+    SAFE_STRAIN,
     Adaptation,
     clear_of_itself,
     seed_from,
@@ -72,12 +73,11 @@ class Steered(Adaptation):
         return [self._holding(params, share * command, _TRIAL_S) for share in _SHARES]
 
     def improved(self, params: Array, steps: Array, rng: Rng) -> Array:
-        if len(self.trials) < min(self.opening_trials, self.problem.trials):
+        if len(self.trials) < min(self.opening_trials, self.problem.trials - 2):
             return params
         if len(steps):
             params = self._search(params, steps, rng)
-        params = self._calibrated(params, rng)
-        return self._never_stuck(params) if len(self.trials) >= self.problem.trials - 1 else params
+        return self._never_stuck(self._calibrated(params, rng))
 
     def baseline(self, rng: Rng) -> Array:
         return self._restrained(self.parameters.start, rng)
@@ -137,6 +137,8 @@ class Steered(Adaptation):
             # Trims will cure most of an error, at some cost in current.
             speed = min(command @ velocity / np.linalg.norm(command), np.linalg.norm(command))
             useful = speed - 0.3 * np.linalg.norm(velocity - command)
+            if self.problem.objective == "energy":
+                useful /= episode.measures["power_w"] + 0.01
             row += [useful, episode.measures["strain"], *self.discrepancy.currents(episode, _RATIO)]
         return np.array(row)
 
@@ -150,7 +152,8 @@ class Steered(Adaptation):
         ratios: dict[tuple[float, ...], list[float]] = {}
         for episode in corners:
             ratio = episode.measures.get(_RATIO, math.inf) / self.problem.one_robots_ratio
-            ratios.setdefault(tuple(asked(episode)), []).append(ratio)
+            safe = episode.measures.get("strain", math.inf) < SAFE_STRAIN
+            ratios.setdefault(tuple(asked(episode)), []).append(ratio if safe else math.inf)
         cuts = np.ones(4)
         for command, own in ratios.items():
             if (ratio := float(np.mean(own))) > most:

@@ -49,7 +49,7 @@ class Transfer(Searcher):
         if proposed := self.problem.desk.proposed("search", len(self._adaptation.trials)):
             return proposed
         self.problem.desk.thinking("Choosing a safe motion", 0.0)
-        safe = self._current().boldest_safe(self._adaptation.ladder(self.recommend()), own)
+        safe = self._current().next_trial(self._best, own)
         self.problem.desk.thinking("Choosing a safe motion", 1.0)
         return [safe]
 
