@@ -1,5 +1,6 @@
-"""I2A beside its controls, at equal real steps. About 2 CPU minutes a seed."""
+"""I2A beside its controls, at equal real steps. About 2 CPU minutes a seed. An argument takes fewer seeds."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -33,8 +34,15 @@ def one(name, seed):
 
 
 if __name__ == "__main__":
-    runs = np.array(spread(one, [(name, seed) for seed in FIVE_SEEDS for name in AGENTS]))
-    scores, starts, seconds, pixels, rewards = runs.reshape(len(FIVE_SEEDS), len(AGENTS), -1).T
+    seeds = FIVE_SEEDS[: int(sys.argv[1])] if sys.argv[1:] else FIVE_SEEDS
+    # The longer control comes last, so that a benchmark that is broken off has whole seeds of the others.
+    jobs = sorted(
+        ((name, seed) for seed in seeds for name in AGENTS), key=lambda job: "search.steps" in AGENTS[job[0]]
+    )
+    runs = dict(zip(jobs, spread(one, jobs), strict=True))
+    scores, starts, seconds, pixels, rewards = np.array(
+        [[runs[name, seed] for name in AGENTS] for seed in seeds]
+    ).T
     gains = scores.mean(axis=1) - starts.mean()
     table(
         ("Agent", "Points", "Mean, 95 % interval", "Gain, of I2A's", "Wrong pixels", "Reward error", "CPU s"),
