@@ -55,7 +55,10 @@ def learn_online(
             figures = learner.learn(stream, until, rng)
         steps, latest, checked = stream.steps, learner.recommend(), None
         if not np.isfinite([*figures.values(), latest.sum()]).all():
-            raise InputError(f"the weights diverged within {steps:,} steps; lower this", "search.rate")
+            raise InputError(
+                f"the weights diverged within {steps:,} steps; lower this, unless the environment gives NaN",
+                "search.rate",
+            )
         if options.check_trials:
             checked = _checked(learner, latest, executor, seed, number)
         if checked is None or checked >= best:
