@@ -1,6 +1,6 @@
 """`dqn` and `ppo` with their shipped configs.
 
-    python benchmarks/bench_neural.py [PART...] [SEED...]
+    python benchmarks/bench_neural.py [PART...] [CONFIG...] [SEED...]
 
 The parts are those of PARTS, below. RUNS=folder keeps what is finished, so a later call runs only the other seeds.
 """
@@ -107,7 +107,7 @@ PARTS = {
 
 def rows(name, seeds):
     work, configs, usual, figures = PARTS[name]
-    for config in configs:
+    for config in [config for config in configs if config in sys.argv] or configs:
         more = [{"search.verdict_trials": 100}] * (work is game)
         found = spread(work, [(config, seed, *more) for seed in seeds or usual])
         for (figure, digits), values in zip(figures.items(), zip(*found, strict=True), strict=True):
@@ -116,5 +116,5 @@ def rows(name, seeds):
 
 if __name__ == "__main__":
     chosen = [int(word) for word in sys.argv[1:] if word.isdigit()]
-    for part in [word for word in sys.argv[1:] if not word.isdigit()] or PARTS:
+    for part in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
         table(("Figure", "Value"), rows(part, chosen))

@@ -1,4 +1,4 @@
-# PPO learns a correction to a drivable gait, for a wider envelope. It needs the `neural` extra.
+# PPO learns a correction to a drivable gait. It needs the `neural` extra. docs/neural.md says what to expect.
 #   robotrl train quadruped-drive --out runs/dog
 #   robotrl train quadruped-ppo --set policy.gait=runs/dog
 version: 1

@@ -91,7 +91,7 @@ class ClippedUpdate:
                 slopes, figures = jax.grad(
                     lambda own: clipped_loss(apply(own, part.inputs), part, options), has_aux=True
                 )(carried[0])
-                return descended(self.optimiser, *carried, slopes, rate), figures
+                return descended(self.optimiser, carried[0], carried[1], slopes, rate), figures
 
             carried, figures = jax.lax.scan(step, (weights, moments), order)
             return *carried, figures.mean(axis=0)

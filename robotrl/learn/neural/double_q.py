@@ -36,7 +36,7 @@ class DoubleQ:
                 loss, slopes = jax.value_and_grad(q_loss)(
                     carried[0], target, sample, options.double, options.huber
                 )
-                return descended(adam, *carried, slopes, rate), loss
+                return descended(adam, carried[0], carried[1], slopes, rate), loss
 
             carried, losses = jax.lax.scan(step, (online, moments), samples)
             return *carried, losses.mean()

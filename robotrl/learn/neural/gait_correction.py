@@ -109,7 +109,7 @@ class GaitShaping(Shaping):
         risk = np.maximum(tilt, 0.0) + np.maximum(touch, 0.0)
         self._terms.append([miss.mean(), heat.mean(), risk.mean()])
         cost = miss + np.where(self._level, 1.0, _ROUGH_HEAT) * heat + _RISK * risk
-        return np.asarray(_USUAL - _MOST * np.tanh(cost / _MOST)) / self._policy.hold
+        return np.asarray((_USUAL - _MOST * np.tanh(cost / _MOST)) / self._policy.hold)
 
     def figures(self) -> dict[str, float]:
         """The mean of each kind of cost."""
