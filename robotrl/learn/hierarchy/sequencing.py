@@ -74,10 +74,9 @@ class Sequencer(Policy):
             nonlocal command, done
             step = round(time_s / self.spec.period_s)
             if not done and (step == 0 or skills.over(step, now)):
-                state, may_begin = space.read(space.state_names, now.values[None])[0], skills.may_begin(now)
-                choice = (
-                    agent.choose(Situation(now.values, state, may_begin)) if time_s < self._last_s else None
-                )
+                reading, may_begin = skills.steadied(now).values, skills.may_begin(now)
+                (state,) = space.read(space.state_names, reading[None])
+                choice = agent.choose(Situation(reading, state, may_begin)) if time_s < self._last_s else None
                 rows.append(
                     [step, -1 if choice is None else choice, skills.succeeded(now), *state, *may_begin]
                 )

@@ -1,5 +1,6 @@
 """Skills as choices. Value learners, exploration and plans all run them through this."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from robotrl.robot.state import State
 from robotrl.types import Array
 
 _FADE_S = 0.25
+_STEADIED_S = 0.16  # within the time for which a stroke waits at its end
 _BITS = 50  # that a float holds whole
 
 
@@ -49,6 +51,10 @@ class Skills(Choices):
         }
         starts = [each.policy.controller(each.params).start for each in self.loaded]
         self.start = sum(starts) / len(starts) + 0 * self.start
+        columns, poses = np.arange(spec.layout.size), [f"{name}.pose" for name in self.space.objects]
+        self._posed = [
+            at for name in poses if name in spec.layout for at in columns[spec.layout.slices[name]]
+        ]
         self._words = -(-len(skills) // _BITS) * any(each.skill.initiation for each in self.loaded)
         if self._words:
             self.signals += (Signal("last_skill", low=0, high=len(skills), levels=len(skills) + 1),)
@@ -61,17 +67,29 @@ class Skills(Choices):
     def rewind(self) -> None:
         super().rewind()
         self._controllers = {key: each.policy.controller(each.params) for key, each in self._ongoing.items()}
+        self._recent = deque[Array](maxlen=round(_STEADIED_S / self.spec.period_s))
         self._stroke: Controller | None = None
         self._opening: State | None = None
         self._last = self._faded = self.start
 
+    def steadied(self, now: State) -> State:
+        """With each object's pose as the median of its last readings. One alone would misplace a whole stroke."""
+        if not (self._posed and self._recent):
+            return now
+        values = now.values.copy()
+        values[self._posed] = np.median([*self._recent, values], axis=0)[self._posed]
+        return replace(now, values=values)
+
     def may_begin(self, now: State) -> np.ndarray:
+        now = self.steadied(now)
         return np.array([self._inside(skill.initiation, skill, now, now) for skill, _, _ in self.loaded])
 
     def succeeded(self, now: State) -> bool:
         """Whether the chosen skill's termination condition holds."""
         skill = self.loaded[self.choice].skill
-        return self._opening is not None and self._inside(skill.termination, skill, self._opening, now)
+        return self._opening is not None and self._inside(
+            skill.termination, skill, self._opening, self.steadied(now)
+        )
 
     def see(self, first: State, now: State) -> Array:
         if not self._words:
@@ -95,6 +113,8 @@ class Skills(Choices):
 
     def command(self, step: int, now: State) -> Array:
         (skill, policy, params), period_s = self.loaded[self.choice], self.spec.period_s
+        reading, now = now.values, self.steadied(now) if step == self.began else now
+        self._recent.append(reading)
         if step == self.began and self._inside(skill.initiation, skill, now, now):
             self._opening = now
             self._stroke = None if skill.policy in self._ongoing else policy.controller(params)
