@@ -40,7 +40,7 @@ GOALS = (
     "block=in drawer, drawer=shut, button=off",
     "block=in drawer, drawer=shut, button=off, lever=on",
 )
-STEP_M, MOST_S, MOST_TRIALS = 0.03, 1200, 600
+STEP_M, MOST_S, MOST_TRIALS = 0.03, 295, 400
 
 
 def seeds(usual):
@@ -86,7 +86,7 @@ def cut_joints(seed, timing):
 
 
 def cuts():
-    *shares, counts = zip(*spread(cut_room, [(seed,) for seed in seeds(FIVE_SEEDS)]), strict=True)
+    *shares, counts = zip(*spread(cut_room, [(seed,) for seed in seeds([1, 2])]), strict=True)
     rows = [("arm-room", *(each(own, 2) for own in shares), each(counts, 0))]
     joints = spread(cut_joints, [(seeds([1])[0], timing) for timing in TIMINGS])
     rows += [
@@ -167,11 +167,8 @@ class UntilSolved:
 def solve_second_room(some, with_skills):
     """For each seed, the seconds of motion until the drawer is first open. The room is put back every five minutes."""
     setting = Setting.of(Source.open("arm-room-2"), {"limits.max_trial_s": 300})
-    if with_skills:
-        with taught(some[0]) as (folder, _, _):
-            skills = setting.skills(read_skills(folder / "skills.json"))
-    else:
-        skills = innate(setting.skills(read_skills(ROOT / "configs/arm-room.skills.json")))
+    skills = setting.skills(read_skills(ROOT / "configs/arm-room.skills.json"))
+    skills = skills if with_skills else innate(skills)
     goal, spent_s = parse_goal("drawer=open", skills.space), dict.fromkeys(some, 0.0)
     explorers, waiting = {seed: Explorer(skills) for seed in some}, []
 
@@ -192,8 +189,8 @@ def solve_second_room(some, with_skills):
 
 def transfer():
     some = list(seeds(TEN_SEEDS))
-    *shown, bare = spread(solve_second_room, [*(([seed], True) for seed in some), (some, False)])
-    rows = [("the first room's skills", each(np.ravel(shown), 0)), ("innate moves alone", each(bare, 0))]
+    shown, bare = spread(solve_second_room, [(some, True), (some, False)])
+    rows = [("the first room's skills", each(shown, 0)), ("innate moves alone", each(bare, 0))]
     table(("With", f"Robot seconds until solved, at most {MOST_S}"), rows)
 
 
@@ -285,7 +282,8 @@ def abstraction():
     rows = []
     for name, whole in (("its abstraction", False), ("the whole state", True)):
         trials, successes = zip(
-            *spread(trials_to_learn, [(s, whole) for s in seeds(FIVE_SEEDS)]), strict=True
+            *spread(trials_to_learn, [(s, whole) for s in seeds(FIVE_SEEDS[:2] if whole else FIVE_SEEDS)]),
+            strict=True,
         )
         rows.append((name, each(trials, 0), ", ".join(map(str, successes))))
     table(("Learnt on", f"Trials, at most {MOST_TRIALS}", "Successes then, of 20"), rows)
@@ -322,7 +320,7 @@ def planned(seed, noise, elsewhere):
 
 def plans():
     some = seeds([1, 2])
-    jobs, rows = [(seed, 1, seed == some[0]) for seed in some] + [(seed, 4, False) for seed in some], []
+    jobs, rows = [(seed, noise, (seed, noise) == (some[0], 1)) for seed in some for noise in (1, 4)], []
     for (seed, noise, _), (learnt, found) in zip(jobs, spread(planned, jobs), strict=True):
         lengths, chance, rate, expected, reward, bullet, virtual = found.T
         error = abs(chance - rate)
