@@ -3,7 +3,6 @@
 No gradient passes through the model, so to PPO the imagined trajectories are only a part of the observation.
 """
 
-from collections import deque
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -20,7 +19,6 @@ from robotrl.rollout.streams import Stepped, Stream
 from robotrl.types import Array, Json, Rng
 
 _MEMORY = 20_000  # the newest steps, which the model is fitted to
-_CHECKED = 32  # the newest steps of each environment, on which its errors are measured
 _SHOWN = 3
 
 
@@ -59,13 +57,14 @@ class I2a(Ppo):
         self._learnt = self._learnt or self._begun(rng)
         self._stream.networks = self._bound()
         figures = super().learn(self._stream, until, rng)
-        self._fit_model()
+        # The model has not yet been fitted to these last steps.
         if self._learns_model and (real := self._stream.trajectories(self.policy.options.depth)):
             frames, rewards = self._followed(*real[:2])
             figures["frame_error"] = float(abs(frames[-1] - real[3][-1]).sum(axis=1).mean())
             figures["reward_error"] = float(np.sqrt(((rewards[0] - real[2][0]) ** 2).mean()))
             if stream.steps >= self.options.steps:
                 self.problem.desk.kept("imagined", 1, lambda: self._shown(real, frames, rewards))
+        self._fit_model()
         return figures
 
     def recommend(self) -> Array:
@@ -114,7 +113,7 @@ class I2a(Ppo):
         return [modules, zeroed(self._update.optimiser, modules)]
 
     def _fit_model(self) -> None:
-        fresh, self._stream.fresh = self._stream.fresh, []
+        fresh, self._stream.fresh = [step[:-1] for step in self._stream.fresh], []
         if self._learns_model and fresh:
             parts = [self._memory, *fresh] if self._memory else fresh
             self._memory = [np.concatenate(column)[-_MEMORY:] for column in zip(*parts, strict=True)]
@@ -165,7 +164,6 @@ class _Imagining(Stream):
     def __init__(self, real: Stream, policy: Imagination) -> None:
         self._real, self._policy, self.size, self.steps = real, policy, real.size, real.steps
         self.fresh: list[tuple[NDArray[Any], ...]] = []
-        self._recent = deque[tuple[NDArray[Any], ...]](maxlen=_CHECKED)
 
     def reset(self, rng: Rng) -> NDArray[Any]:
         self._frames = self._real.reset(rng)
@@ -174,8 +172,7 @@ class _Imagining(Stream):
     def step(self, actions: NDArray[Any]) -> Stepped:
         real, before = self._real.step(actions), self._frames
         self._frames, self.steps = real.observations, self._real.steps
-        self.fresh.append((before.astype(bool), actions, real.rewards, real.reached.astype(bool)))
-        self._recent.append((*self.fresh[-1], real.ended))
+        self.fresh.append((before.astype(bool), actions, real.rewards, real.reached.astype(bool), real.ended))
         observations = reached = self._policy.imagined(self.networks, real.observations)
         if (capped := real.ended & ~real.terminal).any():  # nothing reads what a terminal step reached
             reached = observations.copy()
@@ -184,7 +181,7 @@ class _Imagining(Stream):
 
     def trajectories(self, depth: int) -> list[NDArray[Any]]:
         """Frames, choices, rewards and frames reached, each (depth, trajectories, …). None runs past a trial's end."""
-        *columns, ended = map(np.array, zip(*self._recent, strict=True))
+        *columns, ended = map(np.array, zip(*self.fresh, strict=True))
         steps = np.arange(len(ended) - depth + 1) + np.arange(depth)[:, None]
         whole = ~ended[steps[:-1]].any(axis=0)
         return [column[steps][:, whole] for column in columns] if whole.any() else []
