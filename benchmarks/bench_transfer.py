@@ -16,7 +16,9 @@ import numpy as np
 import map_elites
 import robotrl
 from common import Quiet, each, spread, table
+from robotrl.episode import Proposal, Scenario
 from robotrl.experiment.target import ExecutionTarget
+from robotrl.learn.driving.calibration import CALM, LEVEL
 from robotrl.learn.sim2real.steered import Steered
 from robotrl.rollout.executors import Job, run_jobs
 from robotrl.safety.heat import discounted
@@ -82,6 +84,15 @@ def zero_shot(robot, start):
     return robot.true_score(start, robotrl.open_run(start).values)
 
 
+def hottest_corner(robot, start):
+    """The current ratio of the trained drivable gait, at the worst of its top speeds."""
+    experiment, params = robot.experiment(start), robotrl.open_run(start).values
+    corners = experiment.policy.envelope(params).corners()
+    jobs = [Job(Proposal(params, scenario=Scenario(0, tuple(c), 4.4, LEVEL, CALM)), (9,)) for c in corners]
+    with experiment.rollout(staged=False) as rollout:
+        return max(each.measures.get("stride_current_ratio", 0.0) for each in run_jobs(rollout, jobs))
+
+
 def gait_map(start, seed):
     run = robotrl.open_run(start)
     sections = {"policy": run.header.config["policy"] | {"start": run.params}}
@@ -127,6 +138,8 @@ def rows(robots, methods, folder, totals):
         (best,) = spread(drivable_reference if "drive" in robot.config else reference, [(robot, starts[0])])
         shots = spread(zero_shot, [(robot, start) for start in starts])
         row = [robot, f"{best:.3f}", each((100 * score / best for score in shots), 0)]
+        if "drive" in robot.config:
+            row[-1] += f", at {max(spread(hottest_corner, [(robot, s) for s in starts])):.2f} of the rating"
         for method in methods:
             # The peers search an open-loop gait's dozen parameters. The map needs feet.
             if method != "transfer" and robot.config != "quadruped-gait":
