@@ -198,7 +198,12 @@ def test_the_virtual_robot_serves_late_images_and_a_silent_camera_stops_it():
         assert len(start_trial(rollout).trace.frames) == MOST_FRAMES
         robot.inject("camera")
         episode = start_trial(rollout)
-        assert episode.ending is Ending.FAULT and "no image" in episode.detail and not robot.robot.powered
+        assert (
+            episode.ending is Ending.UNMEASURED and "no image" in episode.detail and not robot.robot.powered
+        )
+        assert safe.reading["position"] == pytest.approx(safe.spec.model.rest, abs=0.1)
+        powered_s = robot.robot.powered_s
+        assert start_trial(rollout).ending is Ending.FAULT and robot.robot.powered_s == powered_s
 
 
 def test_the_virtual_robot_serves_images_on_a_terminal():

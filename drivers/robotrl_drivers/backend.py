@@ -28,6 +28,7 @@ from robotrl_drivers.guardian.gate import LEASE_S
 from robotrl_drivers.wiring import Line
 
 _STALE_IMAGE_S = 1.0  # a webcam in dim light slows to a few frames a second
+_BLIND = f"stale: no image from the camera for {_STALE_IMAGE_S:g} s. Check its cable"
 
 
 class SerialBackend:
@@ -46,10 +47,10 @@ class SerialBackend:
         self._settings, self._sensors, self._operator = settings, sensors, operator
         self._clock = clock = connection.clock
         self._live = False  # whether torque may be on
-        self._unreleased: RobotFault | None = None
+        self._unfit: RobotFault | None = None  # raised at the next use, once the robot has stopped
         self._parts: list[tuple[Servos, list[int]]] = []
         self._image: Pixels | None = None
-        self._image_s = -math.inf  # when it came, or the robot was armed
+        self._image_s = -math.inf  # when it came
         self._cycle_s, self._share = 0.0, BUSY_SHARE / len(lines)
         with ExitStack() as stack:
             for line in lines:
@@ -95,6 +96,11 @@ class SerialBackend:
 
     def arm(self, caps: Caps) -> State:
         self._refuse_if_stopped()
+        waited_s = self._clock.now()
+        while self._blind() and self._clock.now() - waited_s < _STALE_IMAGE_S:
+            self.idle(self.spec.period_s)
+        if self._blind():
+            raise RobotFault(_BLIND)
         self._live = True
         # Those that are armed must not time out meanwhile, so the slowest go first, and a board with a time-out last.
         for servos, joints in sorted(
@@ -104,7 +110,7 @@ class SerialBackend:
                 if earlier.armed:
                     earlier.gate.send(b"")
             servos.arm(Caps(caps.speed_rad_s[joints], caps.drive))
-        self._due_s = self._image_s = self._clock.now()
+        self._due_s = self._clock.now()
         return self._read()
 
     def step(self, command: Array) -> State:
@@ -120,9 +126,14 @@ class SerialBackend:
         state = self._read()
         if self._clock.now() > lease_ends_s:
             self._check_gates()  # the cause, before the stale readings that follow from it
-        if "image_age" in state.layout and state.time_s - self._image_s > _STALE_IMAGE_S:
-            raise RobotFault(f"stale: no image from the camera for {_STALE_IMAGE_S:g} s. Check its cable")
+        if self._blind() and not self._unfit:
+            # The servos are sound, so the robot parks first. A fault would drop it.
+            self._unfit = RobotFault(_BLIND)
+            raise MeasurementFailed(_BLIND)
         return state
+
+    def _blind(self) -> bool:
+        return "image_age" in self.spec.layout and self._clock.now() - self._image_s > _STALE_IMAGE_S
 
     def release(self) -> None:
         for servos in self._servos:
@@ -148,7 +159,7 @@ class SerialBackend:
         if unconfirmed:
             # Raising here would hide the fault that led to the release.
             message = f"release: no confirmation from {', '.join(unconfirmed)}. Switch the servos' power off"
-            self._unreleased = RobotFault(message)
+            self._unfit = RobotFault(message)
             self._operator.say(message + servos.gate.persistence())
 
     def measure(self) -> dict[str, float]:
@@ -168,8 +179,8 @@ class SerialBackend:
             self.release()
 
     def _refuse_if_stopped(self) -> None:
-        if self._unreleased:
-            raise self._unreleased
+        if self._unfit:
+            raise self._unfit
         self._check_gates()
 
     def _check_gates(self) -> None:

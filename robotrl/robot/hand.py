@@ -39,8 +39,8 @@ class Hand:
         step *= _MOST_STEP_RAD / max(abs(step).max(), _MOST_STEP_RAD)
         return clip(pose + step, self._low, self._high)
 
-    def way_out(self, pose: Array) -> list[Array]:
-        """Poses that take it straight up from among the objects, and then home, from where it may go to rest."""
+    def way_up(self, pose: Array) -> list[Array]:
+        """Poses that take it straight up from among the objects."""
         model, poses = self._model, [pose]
         top_m = max(
             shape.points()[:, 2].max()
@@ -51,4 +51,4 @@ class Hand:
         for height_m in np.arange(place[2], top_m + _CLEAR_M, _RISE_STEP_M)[:20] + _RISE_STEP_M:
             place[2] = height_m
             poses.append(self.toward(self.toward(poses[-1], place), place))
-        return [*poses[1:], model.home]
+        return poses[1:]

@@ -262,7 +262,7 @@ class SafeRobot:
         if self.spec.model.command.sets_torque:
             yield from self._steered_to_rest(jammed)
             return
-        if way := self._way_out() if self._via is None else [self._via]:
+        if way := self._way_out():
             # A joint that pushed on the work stops pushing, and backs away with the rest. Held, it would wedge them.
             if jammed:
                 yield self.state["position"]
@@ -275,11 +275,11 @@ class SafeRobot:
             yield command
 
     def _way_out(self) -> list[Array]:
-        """An arm's hand may be in a handle."""
-        model = self.spec.model
-        return (
-            Hand(model).way_out(self._last[0]) if model.object_channels and model.mount_m is not None else []
-        )
+        """An arm's hand may be in a handle or a socket."""
+        model, via = self.spec.model, [] if self._via is None else [self._via]
+        if model.objects and model.mount_m is not None and (via or model.object_channels):
+            return [*Hand(model).way_up(self._last[0]), *(via or [model.home])]
+        return via
 
     def _steered_to_rest(self, jammed: list[int]) -> Iterator[Array]:
         """Efforts that brake each joint to a slow pace toward its rest pose, so that nothing is dropped."""
