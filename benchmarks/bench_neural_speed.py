@@ -34,9 +34,9 @@ ROBOT = {
     "search.long_run_s": 0,
     "search.verdict_trials": 2,
 }
-# Stable-Baselines3's Huber loss turns at 1, and its PPO takes rewards as they are.
+# Stable-Baselines3's DQN has no double Q, its Huber loss turns at 1, and its PPO takes rewards as they are.
 CASES = {
-    "dqn": ("cartpole-dqn", {"search.huber": 1, "search.check_trials": 0}),
+    "dqn": ("cartpole-dqn", {"search.huber": 1, "search.double": False, "search.check_trials": 0}),
     "ppo": ("cartpole-ppo", {"search.scale_rewards": False}),
     "ppo-robot": ("quadruped-gait", ROBOT | {"search.scale_rewards": False}),
 }

@@ -41,6 +41,7 @@ def learn_online(
             number, steps, best = (saved.pop(f"run_{name}").item() for name in ("rounds", "steps", "best"))
             result = saved.pop("run_result").reshape(result.shape)
             learner.restore(saved)
+            saved.clear()  # a replay buffer would be held twice
         except (KeyError, ValueError):
             raise run.bad_checkpoint() from None
         if number > recorded:
