@@ -260,7 +260,7 @@ def trials_to_learn(seed, whole):
         "policy.miss_m": [0.035 * np.cos(bearing), 0.035 * np.sin(bearing), 0.02],
         "search": {
             "method": "cma-es",
-            "trials": MOST_TRIALS if whole else 140,
+            "trials": MOST_TRIALS if whole else MOST_TRIALS // 3,
             "seed": seed,
             "verdict_trials": 2,
         },
@@ -274,19 +274,20 @@ def trials_to_learn(seed, whole):
                 due, rngs = 1.2 * estimate.trials, np.random.default_rng([seed, estimate.trials]).spawn(20)
                 tried = rollout.batch([robotrl.Proposal(np.array(estimate.params))] * 20, rngs)
                 if (successes := sum(bool(episode.success) for episode in tried)) >= 18:
-                    break
-    return estimate.trials, successes
+                    return estimate.trials, successes
+    return np.inf, successes
 
 
 def abstraction():
     rows = []
     for name, whole in (("its abstraction", False), ("the whole state", True)):
         trials, successes = zip(
-            *spread(trials_to_learn, [(s, whole) for s in seeds(FIVE_SEEDS[:2] if whole else FIVE_SEEDS)]),
+            *spread(trials_to_learn, [(s, whole) for s in seeds(FIVE_SEEDS)]),
             strict=True,
         )
-        rows.append((name, each(trials, 0), ", ".join(map(str, successes))))
-    table(("Learnt on", f"Trials, at most {MOST_TRIALS}", "Successes then, of 20"), rows)
+        most = MOST_TRIALS if whole else MOST_TRIALS // 3
+        rows.append((name, each(trials, 0).replace("inf", f"over {most}"), ", ".join(map(str, successes))))
+    table(("Learnt on", "Trials", "Successes then, of 20"), rows)
 
 
 def planned(seed, noise, elsewhere):

@@ -16,7 +16,9 @@ from robotrl.experiment.target import ExecutionTarget
 from robotrl.policies.demonstration import Demonstration
 from robotrl.policies.skills.format import read_skills
 from robotrl.robot.hand import Hand
+from robotrl.robot.state import State
 from robotrl.store.folder import write_trace
+from robotrl_drivers.sensors.fields import Fields
 from rooms import BARE, agreement, demonstrate, joint_strokes
 
 SHIPPED = ROOT / "configs/arm-room.skills.json"
@@ -202,3 +204,22 @@ def test_a_damaged_file_of_skills_is_named(change, words):
     Path("s.json").write_text(json.dumps(data))
     with pytest.raises(InputError, match=words):
         robotrl.check("arm-room", {"policy.skills": "s.json"})
+
+
+def test_a_stroke_does_not_sink_under_a_load_that_never_eases():
+    setting = Setting.of(Source.open("arm-room"), None)
+    _, policy, params = setting.skills(read_skills(SHIPPED)).loaded[0]
+    layout, commands = policy.spec.layout, {}
+    for load in (0.0, 0.6):
+        state, stroke = State(0.0, np.zeros(layout.size), layout), policy.controller(params)
+        state["position"][:], state["load"][:] = policy.spec.model.home, load
+        commands[load] = np.array([stroke.act(0.02 * step, state) for step in range(300)])
+    assert (commands[0.6] < commands[0.0]).all()
+    assert (commands[0.6] > np.minimum(commands[0.0].min(axis=0), stroke.start) - 0.1001).all()
+
+
+def test_a_block_that_can_fall_must_be_measured_in_height():
+    model = experiment("arm-room", BARE).model
+    assert Fields(["block.x_mm", "block.y_mm", "block.z_mm"], model, "").channels == {"block.pose": 4}
+    with pytest.raises(InputError, match="x, y, z"):
+        Fields(["block.x_mm", "block.y_mm"], model, "")

@@ -19,7 +19,7 @@ from robotrl.learn.hierarchy.sequencing import Situation
 from robotrl.learn.hierarchy.symbols import learn_domain
 from robotrl.policies.skills.goals import parse_goal
 from robotrl.policies.skills.workspace import Workspace
-from robotrl.store.skills import Execution
+from robotrl.store.skills import Execution, SkillFolder
 from rooms import BARE
 
 sys.path.append(str(ROOT / "examples"))
@@ -158,6 +158,15 @@ def test_symbols_belong_to_their_room_and_exploring_resumes():
         for count in counts:
             robotrl.learn_symbols(folder, executions=count, report=False)
     assert Path("whole/executions.json").read_text() == Path("broken/executions.json").read_text()
+    for count in (1, 2):
+        robotrl.learn_symbols("whole", "elsewhere", executions=count, report=False)
+    assert Path("whole/executions.json").read_text() == Path("elsewhere/executions.json").read_text()
+    folder = SkillFolder(Path("elsewhere"))
+    folder.outdate(folder.skills().skills)
+    with pytest.raises(InputError, match="no symbols"):
+        robotrl.plan("elsewhere", "hand.y>0.05")
+    assert robotrl.learn_symbols("elsewhere", executions=2, report=False)["executions"] == 2
+    assert [each.outdated for each in folder.executions().executions] == [True, True, False, False]
     with pytest.raises(InputError, match="another room"):
         robotrl.learn_symbols("whole", config="arm-room-2")
     with pytest.raises(InputError, match="other objects"):
@@ -189,3 +198,4 @@ def test_taxis_queries_are_answered_at_their_levels_by_shortest_plans():
             assert end in goals and set(rewards) == {-1}
             assert len(rewards) == min(networkx.shortest_path_length(graph, start, goal) for goal in goals)
     assert levels.plan([0], []) is None
+    assert taxi.carry_out(levels.plan(7, np.int64(12)), 7, destination=1)[0] == 12

@@ -125,6 +125,7 @@ def practise(
         better = stored.model_copy(
             update={"params": dict(zip(stored.params, summary.values.tolist(), strict=True))}
         )
+        folder.outdate([own for own, each in known.skills.items() if each.policy == skill.policy])
         folder.save(FILE, known.model_copy(update={"policies": known.policies | {skill.policy: better}}))
     return summary
 

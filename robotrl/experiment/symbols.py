@@ -15,7 +15,7 @@ from robotrl.files import write_whole
 from robotrl.learn.hierarchy import pddl
 from robotrl.learn.hierarchy.exploration import Explorer
 from robotrl.learn.hierarchy.planner import Follower, Planner
-from robotrl.learn.hierarchy.sequencing import Agent, Sequencer
+from robotrl.learn.hierarchy.sequencing import Agent, Sequencer, last_start_s
 from robotrl.policies.skills.format import FILE
 from robotrl.policies.skills.goals import parse_goal
 from robotrl.policies.values.skills import Skills
@@ -24,6 +24,7 @@ from robotrl.types import Json
 
 MAX_EXECUTIONS, MAX_TRIALS = 20_000, 1000
 _EXPLORING, _PLANNED = 11, 12  # keep these trials' seeds apart
+_MOST_REFUSED = 10  # trials in a row
 
 
 def learn_symbols(
@@ -47,7 +48,15 @@ def learn_symbols(
         folder.origin(),
     )
     skills, made = _in_a_room(setting, folder), setting.experiment
-    folder = SkillFolder(runs.new_folder(out, "")) if out else folder
+    if (
+        out
+        and (folder := SkillFolder(Path(out))).exists()
+        and folder.executions()
+        and folder.skills() == known
+    ):
+        origin = folder.origin()
+    elif out:
+        runs.new_folder(out, "")
     log = folder.executions() or Executions(
         ran_on=made.ran_on, variables=tuple(skills.space.state_names), executions=()
     )
@@ -60,8 +69,8 @@ def learn_symbols(
     ):
         raise InputError(f"{folder.path} has executions of other skills; give --out to start afresh")
     explorer, seed = Explorer(skills), made.config.search.seed if seed is None else seed
-    explorer.learn(log.executions)
-    if len(log.executions) < executions:
+    explorer.learn(log.current)
+    if len(log.current) < executions:
         with setting.trials(skills, lambda rng: explorer.for_a_trial(rng, executions), target) as (
             policy,
             run,
@@ -69,19 +78,23 @@ def learn_symbols(
             folder.save(FILE, known)
             kept = {"demonstrations": origin.demonstrations, "notes": origin.notes}
             folder.save("origin.json", setting.origin_for(folder.path, **kept))
-            while len(log.executions) < executions:
-                trial = log.executions[-1].trial + 1 if log.executions else 0
-                episode, _ = next(trials := run([(_EXPLORING, seed, trial)]))
+            trial, refused = log.executions[-1].trial if log.executions else -1, 0
+            while len(log.current) < executions:
+                episode, _ = next(trials := run([(_EXPLORING, seed, trial := trial + 1)]))
                 if not (new := policy.executions(episode, trial)):
+                    # A port refuses a trial that meets a limit in simulation. The next one makes other choices.
+                    if (refused := refused + 1) < _MOST_REFUSED and episode.limit and not episode.trace:
+                        continue
                     raise InputError(
                         episode.detail or "no skill may begin at the room's start; demonstrate one that does"
                     )
+                refused = 0
                 explorer.learn(new)
                 folder.save(
                     "executions.json", log := log.model_copy(update={"executions": (*log.executions, *new)})
                 )
                 next(trials, None)  # a fault in parking is raised only now that the trial is saved
-                target.progress.thinking("trying the skills", min(len(log.executions) / executions, 1.0))
+                target.progress.thinking("trying the skills", min(len(log.current) / executions, 1.0))
     domain = learn_domain(skills.space, log.executions)
     folder.save("symbols.json", domain)
     files = {"ppddl": folder.path / "domain.ppddl", "pddl": folder.path / "domain.pddl"}
@@ -90,10 +103,10 @@ def learn_symbols(
     return {
         "folder": str(folder.path),
         "ran_on": log.ran_on,
-        "executions": len(log.executions),
+        "executions": len(log.current),
         "robot_time_s": round(sum(each.seconds for each in log.executions), 1),
         "safety_stops": sum(each.after is None for each in log.executions),
-        "untried": [name for name in skills.names if all(each.skill != name for each in log.executions)],
+        "untried": [name for name in skills.names if all(each.skill != name for each in log.current)],
         "symbols": [each.name for each in domain.symbols],
         "operators": [each.model_dump(mode="json") for each in domain.operators],
         **{name: str(path) for name, path in files.items()},
@@ -129,6 +142,12 @@ def plan(
     if not (found := planner.plan(planner.start)):
         frames = (each.skill.abstraction.frame for each in skills.loaded)
         raise planner.refusal(dict(zip(skills.names, frames, strict=True)))
+    seconds = [action.effect.seconds for action in found.actions]
+    if sum(seconds[:-1]) >= last_start_s(most_s := made.limits.settings.max_trial_s):
+        raise InputError(
+            f"the plan takes about {sum(seconds):.0f} s, which {most_s:g} s leaves no room for. Nothing has moved",
+            "limits.max_trial_s",
+        )
     chance, reward = planner.prospect(planner.start)
     planned = Planned(
         goal=", ".join(each.text for each in wanted),

@@ -1,6 +1,7 @@
 """A folder of skills, with the symbols and plans that were made of them. docs/formats.md describes it."""
 
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Self, TypeVar
@@ -61,6 +62,7 @@ class Execution(Stored):
     succeeded: bool  # whether its termination condition held after it
     reward: float
     seconds: float
+    outdated: bool = False  # its skill has been practised since
 
 
 class Executions(Stored):
@@ -68,6 +70,10 @@ class Executions(Stored):
     ran_on: str
     variables: tuple[str, ...]
     executions: tuple[Execution, ...]
+
+    @property
+    def current(self) -> list[Execution]:
+        return [each for each in self.executions if not each.outdated]
 
 
 class Symbol(Stored):
@@ -185,6 +191,16 @@ class SkillFolder:
     def save(self, name: str, record: BaseModel) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         write_whole(self.path / name, record.model_dump_json().encode() + b"\n")
+
+    def outdate(self, skills: Collection[str]) -> None:
+        """These skills are about to change, and the symbols with them."""
+        for name in ("symbols.json", "domain.ppddl", "domain.pddl"):
+            (self.path / name).unlink(missing_ok=True)
+        if log := self.executions():
+            marked = (
+                e.model_copy(update={"outdated": e.outdated or e.skill in skills}) for e in log.executions
+            )
+            self.save("executions.json", log.model_copy(update={"executions": tuple(marked)}))
 
     def add_plan(self, planned: Planned) -> None:
         (self.path / "plans").mkdir(exist_ok=True)

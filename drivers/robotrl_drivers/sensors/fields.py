@@ -92,6 +92,14 @@ class Fields:
         used = [field for field in self._fields if field]
         if len({(field.channel, field.place.start) for field in used}) < len(used):
             raise InputError("two of these name one reading; make one `skip`", key)
+        filled = {(field.channel, field.place.start) for field in used}
+        for each in model.objects:
+            # The config says where a loose object starts, and not that it has fallen off its stand.
+            parts = {(each.pose_channel, at) for at in range(3 if each.stands_on else 2)}
+            if each.loose and parts & filled and not parts <= filled:
+                raise InputError(
+                    f"{each.name} is loose, so give all of its {', '.join('xyz'[: len(parts)])}", key
+                )
         sizes = SIZES | {"voltage": len(model.joints)} | model.object_channels
         self.channels = {field.channel: sizes[field.channel] for field in used}
         poses = {

@@ -80,9 +80,15 @@ class Answer(NamedTuple):
         return self.level.actions(self.policy, observe)
 
 
-def bits(states: Iterable[int] | int) -> int:
-    """A set of the world's states, as one number. A query that is asked often may be given so."""
-    return states if isinstance(states, int) else sum(1 << int(state) for state in set(states))
+class Bits(int):
+    """A set of the world's states, as one number."""
+
+
+def bits(states: Iterable[int] | int) -> Bits:
+    """Of one state, or of many. A query that is asked often may be given so."""
+    if isinstance(states, Bits):
+        return states
+    return Bits(sum(1 << int(state) for state in (set(states) if isinstance(states, Iterable) else [states])))
 
 
 class Hierarchy:

@@ -19,6 +19,10 @@ from robotrl.types import Array, Rng
 _SPARE_S = 5.0  # no skill begins this near the trial's end
 
 
+def last_start_s(duration_s: float) -> float:
+    return duration_s - min(_SPARE_S, duration_s / 2)
+
+
 class Situation(NamedTuple):
     reading: Array
     state: Array  # the workspace's variables
@@ -37,11 +41,7 @@ class Sequencer(Policy):
     side_by_side = True
 
     def __init__(self, skills: Skills, new_agent: Callable[[Rng], Agent], duration_s: float) -> None:
-        self.skills, self._new_agent, self._last_s = (
-            skills,
-            new_agent,
-            duration_s - min(_SPARE_S, duration_s / 2),
-        )
+        self.skills, self._new_agent, self._last_s = skills, new_agent, last_start_s(duration_s)
         self.needs = skills.view.needs | skills.space.needs(skills.space.state_names, None, "task.objects")
         self.agents: list[Agent] = []  # of the last batch
         self.done = False
@@ -76,7 +76,10 @@ class Sequencer(Policy):
             if not done and (step == 0 or skills.over(step, now)):
                 reading, may_begin = skills.steadied(now).values, skills.may_begin(now)
                 (state,) = space.read(space.state_names, reading[None])
-                choice = agent.choose(Situation(reading, state, may_begin)) if time_s < self._last_s else None
+                choice = agent.choose(
+                    Situation(reading, state, may_begin)
+                )  # however late, it sees how things stand
+                choice = choice if time_s < self._last_s else None
                 rows.append(
                     [step, -1 if choice is None else choice, skills.succeeded(now), *state, *may_begin]
                 )

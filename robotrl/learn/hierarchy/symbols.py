@@ -7,6 +7,7 @@ trials' starts. An operator is a skill's outcomes, for states drawn from one com
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -59,6 +60,8 @@ def drawn(samples: Array, count: int = _DRAWN) -> Array:
 def learn_domain(space: Workspace, executions: Sequence[Execution]) -> Domain:
     names, scales = space.state_names, space.scales(space.state_names)
     groups = [[names.index(name) for name in own] for own in space.groups.values()]
+    firsts = np.array([next(own).before for _, own in groupby(executions, lambda each: each.trial)]) / scales
+    executions = [each for each in executions if not each.outdated]
     before = np.array([each.before for each in executions]) / scales
     after = np.array([each.after or np.full(len(names), np.nan) for each in executions]) / scales
     ran, skills = np.array([each.skill for each in executions]), dict[str, Partitioned]()
@@ -66,7 +69,6 @@ def learn_domain(space: Workspace, executions: Sequence[Execution]) -> Domain:
         could = np.array([skill in each.could_begin for each in executions])
         skills[skill] = partition(before[ran == skill], after[ran == skill], groups, before, could)
     factors = _factors(groups, skills)
-    firsts = before[np.unique([each.trial for each in executions], return_index=True)[1]]
     start = tuple(_start(factor, firsts) for factor in factors)
     effects: dict[str, list[tuple[Key | None, float, float]]] = {
         skill: [(None, 0.0, 0.0)] * len(own.outcomes) for skill, own in skills.items()

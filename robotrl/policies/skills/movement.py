@@ -29,6 +29,7 @@ _RISE = 0.3  # of a stroke: how long it takes to gain its clearance, and to lose
 _SEARCHED = 2.5  # how far a search may move the goal or the path's middle, in units of resolution
 _AIMED_S = 0.06  # between solutions of the inverse kinematics
 _YIELD, _RECOVERY_S = 0.4, 0.3
+_ASIDE_RAD = 0.1  # how far a joint may give way beyond the angles of its stroke so far
 
 
 def ease(share: Array) -> Array:
@@ -127,13 +128,14 @@ class Movement(Policy):
 
     def controller(self, params: Array) -> Stroke:
         path, duration_s, period_s = np.zeros(0), 0.0, self.spec.period_s
-        pose, aim, given = np.zeros((3, len(self._gains)))
+        pose, aim, given, low, high = np.zeros((5, len(self._gains)))
         keeps, stride, left = 1 - period_s / _RECOVERY_S, max(round(_AIMED_S / period_s), 1), 0
 
         def act(time_s: float, state: State) -> Array:
-            nonlocal path, duration_s, pose, aim, given, left
+            nonlocal path, duration_s, pose, aim, given, left, low, high
             if not duration_s:
                 (path, duration_s), pose = self.path(params, state), state["position"]
+                low = high = pose
             if not left:
                 wanted, left = between(path, (KNOTS - 1) * (time_s + stride * period_s) / duration_s), stride
                 aim = self._space.hand.toward(pose, wanted) if self._by_hand else wanted
@@ -142,6 +144,9 @@ class Movement(Policy):
                 load, most = state["load"], self.options.max_load
                 excess = load - clip(load, -most, most)
                 given = np.where(excess, given + _YIELD * excess / self._gains, given * keeps)
+                # It backs off only the way that it came. A load that is the arm's own weight would never ease.
+                low, high = np.minimum(low, pose), np.maximum(high, pose)
+                given = clip(given, pose - high - _ASIDE_RAD, pose - low + _ASIDE_RAD)
             return np.asarray(pose - given)
 
         return Stroke(self.spec.model.home, act, lasts_s=lambda: duration_s + SETTLE_S)
