@@ -7,7 +7,7 @@ import numpy as np
 
 import robotrl
 
-TWENTY_SEEDS = range(1, 21)  # the defaults were tuned on seeds from 100 up
+TWENTY_SEEDS = range(21, 41)  # lower seeds, and those from 100 up, have shaped the defaults
 
 
 def chosen_parts(usual):

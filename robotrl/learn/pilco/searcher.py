@@ -36,7 +36,8 @@ _FEWEST_STEPS = 10  # trials stay random until there are this many
 _RANDOM = 0.55  # before the squash, which spreads it about evenly over the commands
 _SEARCHING, _LOST_COST = 0.25, 0.8
 _CENTRING = 0.3
-_START_SPREAD = 0.1  # the least to plan for, in typical units
+# The least spread of starts to plan for, in typical units. Balance must be regained from the rare bad start too.
+_START_SPREAD, _GAIT_START_SPREAD = 0.25, 0.1
 
 
 class PilcoOptions(Options):
@@ -153,7 +154,7 @@ class Pilco(Searcher):
 
     def _inference(self, dynamics: Dynamics) -> Inference:
         problem, policy = self.problem, self._policy
-        spread = np.maximum(np.std(self._starts, axis=0), _START_SPREAD)
+        spread = np.maximum(np.std(self._starts, axis=0), _GAIT_START_SPREAD if self._gait else _START_SPREAD)
         spread[-dynamics.commands :] = 0.0
         stride = np.full(dynamics.commands, np.inf)
         if problem.envelope and problem.spec.model.command.sets_pose:
