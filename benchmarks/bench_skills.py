@@ -320,7 +320,7 @@ def planned(seed, noise, elsewhere):
 
 
 def plans():
-    some = seeds([1, 2])
+    some = seeds([3, 4, 5])  # 1 and 2 have shaped the method
     jobs, rows = [(seed, noise, (seed, noise) == (some[0], 1)) for seed in some for noise in (1, 4)], []
     for (seed, noise, _), (learnt, found) in zip(jobs, spread(planned, jobs), strict=True):
         lengths, chance, rate, expected, reward, bullet, virtual = found.T

@@ -14,6 +14,7 @@ import robotrl
 from helpers import ROOT, experiment
 from robotrl import InputError
 from robotrl.learn.hierarchy import pddl as writing
+from robotrl.learn.hierarchy.partitions import partition
 from robotrl.learn.hierarchy.planner import MAX_REPLANS, Follower, Planner
 from robotrl.learn.hierarchy.sequencing import Situation
 from robotrl.learn.hierarchy.symbols import learn_domain
@@ -199,3 +200,13 @@ def test_taxis_queries_are_answered_at_their_levels_by_shortest_plans():
             assert len(rewards) == min(networkx.shortest_path_length(graph, start, goal) for goal in goals)
     assert levels.plan([0], []) is None
     assert taxi.carry_out(levels.plan(7, np.int64(12)), 7, destination=1)[0] == 12
+
+
+def test_a_rare_outcome_moves_an_object_only_from_where_it_was_seen_to():
+    before = np.column_stack([np.zeros(60), np.repeat([0.0, 10.0, 20.0], 20)])
+    after = before + np.array([5.0, 0.0])
+    after[25, 1] = 13.0
+    split = partition(before, after, [[0], [1]], before, np.ones(60, bool))
+    (rare,) = (at for at, outcome in enumerate(split.outcomes) if outcome.members == [25])
+    there, *elsewhere = (split.chances(before[[row]])[1][rare] for row in (25, 0, 59))
+    assert there > 0.01 and max(elsewhere) < 1e-6

@@ -18,6 +18,7 @@ from robotrl.types import Array
 
 _LINK = 0.9  # ends that are this near belong to one cluster
 _PRUNINGS = (0.8, 1.6, 3.0)  # the impurity, in executions, that a split must remove
+_FAMILIAR = 2.0  # an outcome moves an object only from this near to where it was seen to
 _FOLDS, _COPIES, _BLUR = 4, 8, 0.25
 
 
@@ -32,19 +33,36 @@ class Partitioned:
     outcomes: list[Outcome]
     initiation: DecisionTreeClassifier  # from a state, to whether the skill may begin
     which: DecisionTreeClassifier  # from a start, to the outcome
+    starts: Array  # of the executions
+    objects: dict[int, list[int]]  # the variables of each group but the hand's
 
     def chances(self, states: Array) -> tuple[float, Array, float]:
         """Over these states: the chance that it may begin, each outcome's if so, and the executions behind that."""
         begins = self.initiation.predict_proba(states) @ self.initiation.classes_
         weights = begins + 1e-9
         tried = self.which.tree_.n_node_samples[self.which.apply(states)] / _COPIES
-        shares = np.average(self.which.predict_proba(states), axis=0, weights=weights)
+        # The tree cannot tell where a rare outcome belongs, and would let it move a block from anywhere.
+        shares = self.which.predict_proba(states)
+        shares = shares * (np.transpose([self._familiar(each, states) for each in self.outcomes]) + 1e-9)
+        shares = np.average(shares / shares.sum(axis=1, keepdims=True), axis=0, weights=weights)
         return float(begins.mean()), shares, float(np.average(tried, weights=weights))
 
     @property
     def columns(self) -> set[int]:
         """The variables that its preconditions read."""
-        return {at for tree in (self.initiation, self.which) for at in tree.tree_.feature.tolist() if at >= 0}
+        split = {
+            at for tree in (self.initiation, self.which) for at in tree.tree_.feature.tolist() if at >= 0
+        }
+        return split.union(*(own for each in self.outcomes for own in self._moved(each)))
+
+    def _moved(self, outcome: Outcome) -> list[list[int]]:
+        return [own for group, own in self.objects.items() if group in (outcome.mask or ())]
+
+    def _familiar(self, outcome: Outcome, states: Array) -> np.ndarray:
+        near, starts = np.ones(len(states), bool), self.starts[outcome.members]
+        for own in self._moved(outcome):
+            near &= cdist(states[:, own], starts[:, own]).min(axis=1) < _FAMILIAR
+        return near
 
 
 def partition(
@@ -54,7 +72,8 @@ def partition(
     outcomes, labels = _outcomes(before, after, groups), np.zeros(len(before), dtype=int)
     for label, outcome in enumerate(outcomes):
         labels[outcome.members] = label
-    return Partitioned(outcomes, _tree(states, could.astype(int)), _tree(before, labels))
+    trees = _tree(states, could.astype(int)), _tree(before, labels)
+    return Partitioned(outcomes, *trees, before, dict(enumerate(groups[1:], 1)))
 
 
 def _outcomes(before: Array, after: Array, groups: list[list[int]]) -> list[Outcome]:
