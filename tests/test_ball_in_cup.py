@@ -30,7 +30,7 @@ def released(offset, seconds):
     plant.switch(np.ones(3), np.ones(3))
     plant.advance(model.home, 500)
     anchor = TOY.carried(model.body, model.angles(plant.read()[:3]))[0]
-    plant._plant._engine._worlds[0].objects[0].place(anchor + offset + (0, 0, model.mount_m))
+    plant._plant._engine._worlds[0].balls[0].place(anchor + offset + (0, 0, model.mount_m))
     path = []
     for _ in range(round(seconds / plant.dt)):
         plant.advance(model.home, 1)
@@ -110,7 +110,7 @@ def test_it_learns_to_catch_and_the_run_outlives_its_demonstration():
 
 def test_over_serial_it_waits_for_the_ball_and_lowers_the_arm_before_releasing():
     with virtual(**ARM) as robot, connected(robot) as rollout:
-        ball = robot.robot.plant._plant._engine._worlds[0].objects[0]
+        ball = robot.robot.plant._plant._engine._worlds[0].balls[0]
         robot.robot.scheduled.append((1.0, lambda: ball.place(np.add(ball.position, (0.025, 0, 0.002)))))
         poses = []
         robot.robot.watcher = lambda: poses.append(robot.robot.sense()["position"].copy())

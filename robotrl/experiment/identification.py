@@ -32,7 +32,7 @@ from robotrl_sim.variation import as_built
 
 _SWEEPS = 4  # the last is held out
 _MOST_SWEEPS = 8  # with homing and parking, under two minutes of motion
-_ROUNDS = 5
+_FIRST_ROUNDS, _ROUNDS = 2, 5
 _STEPS = "Next it takes a few gentle steps. Is it on its usual floor, with a clear metre all round?"
 _FIGURES = ("armature_kg_m2", "backlash_rad", "offset_rad", "mass_scale", "centre_shift_m", "floor_friction")
 _LOG_ROUNDS, _LAST_ROUNDS = 6, 2
@@ -174,10 +174,12 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent, st
     consent.operator.say("Fitting the simulator. The robot may be switched off.")
     twin = experiment.twin(consent.operator, task)
     spec, settings = twin.task.spec, twin.settings
-    # What the servos carry comes first, or its error would be taken for theirs.
-    body, known = steps.fitted(settings) if steps else (settings, [])
-    twin = replace(twin, policy=Excitation(spec, Excitation.Options()), settings=body)
+    twin, known = replace(twin, policy=Excitation(spec, Excitation.Options())), list[str]()
     *fitted, held = episodes
+    if steps:
+        # What the servos carry comes before their last fit, or its error would be taken for their friction.
+        body, known = steps.fitted(twin.match(fitted, _FIRST_ROUNDS).settings)
+        twin = replace(twin, settings=body)
     match = twin.match(fitted, _ROUNDS)
 
     def error(settings: SimulationSection) -> float:

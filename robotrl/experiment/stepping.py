@@ -14,7 +14,7 @@ from robotrl.operator import Operator
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.half_ellipse import HalfEllipse
 from robotrl.policies.periodic import Periodic
-from robotrl.robot.sections import SimulationSection
+from robotrl.robot.sections import SimulatedJoint, SimulationSection
 from robotrl.rollout.executors import Job, LocalExecutor
 from robotrl.rollout.loop import RobotRollout
 from robotrl.safety.robot import SafeRobot
@@ -22,7 +22,7 @@ from robotrl.tasks.base import TaskOptions, Unscored
 from robotrl.types import Array, Rng
 
 _WALKS, _WALK_S = 3, 3.0
-_UNLEARNT = 0.6  # of the prior's spread
+_UNLEARNT, _SWEPT = 0.6, 0.15  # of the prior's spread
 
 
 class _Commanded(Unscored):
@@ -62,9 +62,19 @@ class Steps:
                 raise RobotFault(episode.detail)
             adaptation.trials.append(episode)
 
-    def fitted(self, settings: SimulationSection) -> tuple[SimulationSection, list[str]]:
-        """The settings with what the steps showed, and the names of those."""
-        twin, rng = replace(self._twin, operator=Operator()), np.random.default_rng(0)
+    def fitted(self, swept: SimulationSection) -> tuple[SimulationSection, list[str]]:
+        """The simulator's settings with what the steps showed, and the names of those."""
+        # A heavy robot steps as a weak one does, so the servos' strengths are held to what the sweeps found.
+        settings, rng = self._twin.settings, np.random.default_rng(0)
+        joints = settings.joints | {
+            name: settings.joints.get(name, SimulatedJoint()).model_copy(update={"strength": own.strength})
+            for name, own in swept.joints.items()
+        }
+        twin = replace(
+            self._twin, settings=settings.model_copy(update={"joints": joints}), operator=Operator()
+        )
+        for name in ("all_strengths", "strength", "supply_v"):
+            np.fill_diagonal(twin.posterior.information[(at := twin.unknowns.places[name]), at], _SWEPT**-2)
         for trial in self._adaptation.trials:
             twin.adopt(twin.fit(trial, rng))
         doubt, unknowns = np.sqrt(np.diag(twin.posterior.covariance)), twin.unknowns
