@@ -1,15 +1,14 @@
 """Cut a motion where one simple stroke stops explaining it.
 
 A segment costs the length of its shortest description: its residuals under the best of a few curves in time, and that
-curve's coefficients. Most curves begin and end at rest, so cuts fall where a hand slows between two aims. PELT
-(Killick et al. 2012) finds the cheapest cuts.
+curve's coefficients. Most curves begin and end at rest, so cuts fall where a hand slows between two aims. Dynamic
+programming finds the cheapest cuts.
 """
 
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
-import ruptures
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import savgol_filter
@@ -21,44 +20,39 @@ PERIOD_S = 0.04
 _SHORTEST, _LONGEST = 6, 200  # samples
 _SAMPLE, _COEFFICIENT, _HASTE = 0.7, 4.0, 12.0  # what each costs; the last is for a cut made at speed
 _FLOOR = 0.1  # no residual counts as smaller
-_SLACK = 100.0
-_NEVER = 1e9
 
 
 def changepoints(signal: Array) -> list[tuple[int, int]]:
     """Each segment's first and last sample. The signal is (samples, variables), in units of resolution."""
     if len(signal) <= 2 * _SHORTEST:
         return [(0, len(signal) - 1)]
-    # Halves of a stroke can cost more than the whole, so PELT may drop only starts that have fallen far behind.
-    search = ruptures.Pelt(custom_cost=_Description(), min_size=_SHORTEST, jump=1)
-    return list(pairwise([0, *search.fit(signal[:-1]).predict(pen=_SLACK)]))
+    costs = _costs(signal[:-1])
+    least, starts = np.zeros(len(signal)), [0] * len(signal)
+    for end in range(1, len(signal)):
+        options = np.arange(max(end - _LONGEST, 0), end)
+        totals = least[options] + costs[options, end - options]
+        least[end], starts[end] = totals.min(), int(options[totals.argmin()])
+    cuts = [len(signal) - 1]
+    while cuts[-1]:
+        cuts.append(starts[cuts[-1]])
+    return list(pairwise(reversed(cuts)))
 
 
-class _Description(ruptures.base.BaseCost):  # type: ignore[misc]
-    model, min_size = "description", _SHORTEST
-
-    def fit(self, signal: Array) -> "_Description":
-        self.signal, costs = signal, np.full((len(signal), _LONGEST + 1), _NEVER)
-        jitter = signal - savgol_filter(signal, 13, 3, axis=0, mode="nearest")
-        noise = 1.4 * np.median((jitter**2).sum(axis=1))  # the filter itself follows some of it
-        for length in range(_SHORTEST, min(_LONGEST, len(signal)) + 1):
-            windows = sliding_window_view(signal, length, axis=0)
-            windows = windows - windows.mean(axis=2, keepdims=True)
-            curves, members = _curves(length)
-            explained = ((windows.reshape(-1, length) @ curves) ** 2).reshape(len(windows), -1, len(members))
-            left = (windows**2).sum(axis=(1, 2))[:, None] - explained.sum(axis=1) @ members
-            fits = (
-                _SAMPLE * length * np.log1p(np.maximum(left / length - noise, 0) / (_FLOOR**2 + noise / 10))
-            )
-            costs[: len(windows), length] = (fits + _COEFFICIENT * members.sum(axis=0)).min(axis=1)
-        speeds = np.linalg.norm(gaussian_filter1d(signal, 1.5, axis=0, order=1, mode="nearest"), axis=1)
-        self._costs = (
-            costs + _HASTE * np.log1p(speeds / _FLOOR)[:, None] + _COEFFICIENT / 4 - _SLACK
-        ).tolist()
-        return self
-
-    def error(self, start: int, end: int) -> float:
-        return float(self._costs[start][end - start]) if end - start <= _LONGEST else _NEVER
+def _costs(signal: Array) -> Array:
+    """Of each segment, by its first sample and its length."""
+    costs = np.full((len(signal), _LONGEST + 1), np.inf)
+    jitter = signal - savgol_filter(signal, 13, 3, axis=0, mode="nearest")
+    noise = 1.4 * np.median((jitter**2).sum(axis=1))  # the filter itself follows some of it
+    for length in range(_SHORTEST, min(_LONGEST, len(signal)) + 1):
+        windows = sliding_window_view(signal, length, axis=0)
+        windows = windows - windows.mean(axis=2, keepdims=True)
+        curves, members = _curves(length)
+        explained = ((windows.reshape(-1, length) @ curves) ** 2).reshape(len(windows), -1, len(members))
+        left = (windows**2).sum(axis=(1, 2))[:, None] - explained.sum(axis=1) @ members
+        fits = _SAMPLE * length * np.log1p(np.maximum(left / length - noise, 0) / (_FLOOR**2 + noise / 10))
+        costs[: len(windows), length] = (fits + _COEFFICIENT * members.sum(axis=0)).min(axis=1)
+    speeds = np.linalg.norm(gaussian_filter1d(signal, 1.5, axis=0, order=1, mode="nearest"), axis=1)
+    return np.asarray(costs + _HASTE * np.log1p(speeds / _FLOOR)[:, None] + _COEFFICIENT / 4)
 
 
 @cache
