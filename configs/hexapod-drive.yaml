@@ -14,7 +14,7 @@ policy:
   name: drivable
 
 simulation:
-  engine: pybullet  # for the verdict, `eval` and `drive`. The search runs in MuJoCo
+  engine: auto  # PyBullet if it is installed, for the verdict, `eval` and `drive`. The search runs in MuJoCo
   # randomise: {roughness_m: 0.03, slope_deg: 15}  # train for rougher ground; `check` shows every spread
 
 search:

@@ -15,7 +15,7 @@ policy:
   # gait: runs/dog  # without it, the gait's first guess is corrected
 
 simulation:
-  engine: pybullet  # for the verdict, `eval` and `drive`. It learns in MuJoCo
+  engine: auto  # PyBullet if it is installed, for the verdict, `eval` and `drive`. It learns in MuJoCo
 
 search:
   method: ppo

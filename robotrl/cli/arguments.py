@@ -16,7 +16,7 @@ Workers = Annotated[int, Option(help="Processes for simulated trials. The result
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run simulated trials on this Dask cluster.")
 ]
-Engine = Annotated[str | None, Option(help="The physics engine.")]
+Engine = Annotated[str | None, Option(help="The physics engine: mujoco, pybullet or auto.")]
 Port = Annotated[str, Option("--port", help="The robot's serial port, such as /dev/ttyUSB0.")]
 MaybePort = Annotated[str | None, Option("--port", help="Run on the robot at this serial port.")]
 Yes = Annotated[bool, Option("--yes", help="Move the robot without asking first.")]

@@ -41,7 +41,7 @@ class Config(Options):
     policy: PolicySection = PolicySection()
     limits: LimitsSection = LimitsSection()
     search: SearchSection = SearchSection()
-    simulation: SimulationSection = SimulationSection()
+    simulation: SimulationSection = Field(default_factory=SimulationSection)
     hardware: HardwareSection = HardwareSection()
 
     @property

@@ -18,6 +18,7 @@ from robotrl.learn.neural.base import NeuralLearner, OnlineLearner
 from robotrl.operator import Operator
 from robotrl.policies.base import Policy
 from robotrl.policies.neural.base import Actor, NetworkIO
+from robotrl.robot.engines import EngineName, installed_engines
 from robotrl.robot.spec import RobotSpec
 from robotrl.rollout.loop import Rollout
 from robotrl.rollout.streams import ExternalStream, Stream
@@ -43,6 +44,7 @@ class Experiment(ABC):
     config_file: Path | None = None  # where `hardware` and `limits` were read, if not in a run
     supply_v: float | None = None
     twin_limits: Json = field(default_factory=dict)
+    engines: tuple[EngineName, ...] = field(default_factory=installed_engines)  # for a gait's audition
 
     @property
     def verdict_trials(self) -> int:
@@ -124,6 +126,7 @@ class Experiment(ABC):
             on_port=self.on_port,
             supply_v=supply_v or self.supply_v,
             notes=self.notes,
+            engines=self.engines,
             versions={name: version(_PACKAGES.get(name, name)) for name in libraries if find_spec(name)},
         )
 

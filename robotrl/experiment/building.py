@@ -20,6 +20,7 @@ from robotrl.policies.drivable.policy import Drivable
 from robotrl.policies.onnx_policy import Onnx, stored_network
 from robotrl.policies.steerable import Steerable
 from robotrl.policies.values.policy import Values
+from robotrl.robot.engines import default_engine
 from robotrl.robot.objects import SceneObject
 from robotrl.robot.sections import HardwareSection, Spreads
 from robotrl.robot.spec import RobotModel, RobotSpec
@@ -52,7 +53,8 @@ def build(
     if config.policy.name == "onnx":
         config = _unsearched(config, kind)
     if issubclass(kind, ExternalEnv):
-        if config.robot.model or config.robot.file or config.simulation.engine != "pybullet" or on_port:
+        usual = default_engine(), stored and stored.config["simulation"].get("engine")
+        if config.robot.model or config.robot.file or config.simulation.engine not in usual or on_port:
             raise InputError("this task has no robot; leave out `robot`, --engine and --port", "task.name")
         if objects_of(options):
             raise InputError("objects are for a task with a robot; remove this", "task.objects")

@@ -13,6 +13,7 @@ from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.stepping import Steps, can_step
 from robotrl.policies.excitation import SWEEP_S, Excitation
 from robotrl.robot.catalogue import CATALOGUE
+from robotrl.robot.engines import installed_engines, require_engine
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
 from robotrl.rollout.executors import Job
@@ -26,8 +27,7 @@ from robotrl.sysid.recordings import Recording, read_run, read_table
 from robotrl.sysid.servo_fit import error_rad, fit
 from robotrl.sysid.trial_fit import difference
 from robotrl.tasks.base import TaskOptions, Unscored
-from robotrl.types import Json
-from robotrl_sim.plant import ENGINES
+from robotrl.types import Array, Json
 from robotrl_sim.variation import as_built
 
 _SWEEPS = 4  # the last is held out
@@ -100,9 +100,9 @@ def identify_recorded(
         base = base.model_copy(update={"supply_v": round(float(supply_v), 2)})
     fitted, held = (logs, held) if held else _split(logs)
     match = log_fit.fit(model, base, fitted, _LOG_ROUNDS)
-    predicted = {
+    predicted: dict[str, list[Array]] = {
         engine: log_fit.replay(model, match.settings.model_copy(update={"engine": engine}), held)
-        for engine in ENGINES
+        for engine in installed_engines()
     }
     errors = {engine: list(map(Recording.error_rad, held, paths)) for engine, paths in predicted.items()}
     unfitted = map(Recording.error_rad, held, log_fit.replay(model, base, held))
@@ -158,6 +158,7 @@ def _other_gain(model: RobotModel, match: Fit) -> list[str]:
 def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent, standing: bool) -> Json:
     if "position" not in experiment.spec.layout:
         raise InputError("these servos report no position, so there is nothing to fit them to", "robot.servo")
+    require_engine(experiment.config.simulation.engine)  # before the robot has moved for nothing
     sweep = TaskOptions(duration_s=min(SWEEP_S, experiment.limits.settings.max_trial_s))
     task, policy = Unscored(experiment.spec, sweep), Excitation(experiment.spec, Excitation.Options())
     # Nobody is asked how far a robot walked that swayed on the spot.

@@ -38,7 +38,7 @@ def simulated(
 
 
 @dataclass(frozen=True)
-class BothEngines:
+class SimulatedGround:
     spec: RobotSpec
     settings: SimulationSection
     limits: Limits
@@ -47,7 +47,7 @@ class BothEngines:
     seed: int
     verdict_trials: int
     long_run_s: float
-    engines: Sequence[str] = tuple(_ROBOTS)
+    engines: Sequence[str]
 
     def trials(self, engine: str, params: Array, number: int) -> list[Episode]:
         count = max(round(_ROBOTS[engine] * self.verdict_trials), 2)

@@ -7,7 +7,7 @@ from robotrl.errors import InputError
 from robotrl.experiment.base import Experiment, searcher_class
 from robotrl.experiment.drivable import checked_envelope
 from robotrl.experiment.hardware import Hardware, Port, sensed_channels
-from robotrl.experiment.proving import BothEngines, simulated
+from robotrl.experiment.proving import SimulatedGround, simulated
 from robotrl.experiment.screening import screen
 from robotrl.learn.base import Problem
 from robotrl.operator import Operator
@@ -85,13 +85,12 @@ class RobotExperiment(Experiment):
         parts = self.spec, self.config.simulation, self.limits, self.task, self.policy
         return checked_envelope(*parts, max(round(0.4 * self.verdict_trials), 1), params)
 
-    def proving_ground(self) -> BothEngines | None:
+    def proving_ground(self) -> SimulatedGround | None:
         if self.on_port or not isinstance(self.task, GaitTask) or self.task.steered:
             return None
         parts = self.spec, self.config.simulation, self.limits, self.task, self.policy
-        return BothEngines(
-            *parts, self.config.search.seed, self.verdict_trials, self.config.search.long_run_s
-        )
+        search = self.config.search
+        return SimulatedGround(*parts, search.seed, self.verdict_trials, search.long_run_s, self.engines)
 
     def screen(self) -> Rollout | None:
         return screen(self.task, self.policy, self.limits, self.config.simulation)

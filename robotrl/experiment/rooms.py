@@ -17,7 +17,7 @@ from robotrl.experiment.choices import load_skills
 from robotrl.experiment.preparation import Overrides, prepare, with_a_robot
 from robotrl.experiment.robot_experiment import RobotExperiment
 from robotrl.experiment.sameness import difference
-from robotrl.experiment.target import ExecutionTarget
+from robotrl.experiment.target import ExecutionTarget, with_installed_engine
 from robotrl.learn.hierarchy.sequencing import Agent, Sequenced, Sequencer
 from robotrl.policies.skills.format import SkillSet
 from robotrl.policies.values.skills import Skills
@@ -118,7 +118,7 @@ def own_source(
         raise InputError(
             f"{origin.config_file} is gone, and with it the robot's wiring and limits. Give --config"
         )
-    return Source(str(folder.path), origin.config, Path(origin.config_file)), {}
+    return Source(str(folder.path), with_installed_engine(origin.config), Path(origin.config_file)), {}
 
 
 def _plain(overrides: Overrides) -> dict[str, object]:

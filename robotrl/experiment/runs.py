@@ -22,6 +22,7 @@ from robotrl.learn.neural.base import NeuralLearner
 from robotrl.learn.training import complete
 from robotrl.learn.verdict import measure
 from robotrl.operator import NobodyThere
+from robotrl.robot.engines import ADD_PYBULLET, installed_engines
 from robotrl.rollout.executors import Executor, Job
 from robotrl.rollout.progress import Progress
 from robotrl.rollout.scheduler import TrialScheduler
@@ -107,8 +108,12 @@ def resume(run: RunWriter, target: ExecutionTarget) -> Summary:
         raise InputError(
             f"{run.path} ran on {header.ran_on}, and its scores cannot be mixed with others; {cure}"
         )
-    experiment = target.rebuild(run, None)
+    if header.model.joints and not header.on_port:
+        _require_engines(run, [header.config["simulation"]["engine"]])
+    experiment = replace(target.rebuild(run, None), engines=header.engines)
     _require_libraries(experiment)
+    if experiment.proving_ground():
+        _require_engines(run, header.engines)
     if header.on_port:
         refuse_another_unit(run, with_a_robot(experiment))
     first = experiment.policy.parameters.start
@@ -193,6 +198,15 @@ def new_folder(out: str | Path | None, name: str) -> Path:
 def _require_libraries(experiment: Experiment) -> None:
     if issubclass(kind := searcher_class(experiment.config), NeuralLearner):
         kind.require_libraries()
+
+
+def _require_engines(run: RunFolder, engines: Sequence[str]) -> None:
+    """Two engines' scores cannot be mixed, and an audition must end as it would have."""
+    if set(engines) - set(installed_engines()):
+        raise InputError(
+            f"{run.path} began with PyBullet, which is not installed here. "
+            f"Train again, or add it with {ADD_PYBULLET}"
+        )
 
 
 def _refuse_what_needs_simulation(experiment: Experiment) -> None:

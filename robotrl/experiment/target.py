@@ -15,6 +15,7 @@ from robotrl.experiment.hardware import Port, connect
 from robotrl.experiment.preparation import Overrides, with_a_robot
 from robotrl.experiment.sameness import difference
 from robotrl.experiment.workers import simulated_executor
+from robotrl.robot.engines import installed_engines
 from robotrl.robot.sections import RobotSection
 from robotrl.rollout.executors import Executor
 from robotrl.rollout.hardware_executor import Consent, HardwareExecutor
@@ -91,7 +92,7 @@ class ExecutionTarget:
         if not Path(data["imports"]).is_dir():
             # The project has moved.
             data["imports"] = str(run.config_file.parent if run.config_file.is_file() else Path.cwd())
-        source = Source(str(self.config or run.path), data, run.config_file)
+        source = Source(str(self.config or run.path), with_installed_engine(data), run.config_file)
         with source.blamed():
             for key in overrides or {}:
                 if not (changeable(key) or key.split(".")[0] in sections.keys() & {"search"}):
@@ -106,6 +107,9 @@ class ExecutionTarget:
                 raise InputError(
                     "the policy's parameters have changed since this run; restore it", "policy.name"
                 )
+        simulated = header.model.joints and not (self.port or self.exports)
+        if simulated and data["simulation"].get("engine") not in installed_engines():
+            self.progress.say("This run was made with PyBullet, which is not installed. MuJoCo stands in.")
         return experiment
 
     def config_file(self, run: RunFolder) -> Path | None:
@@ -152,6 +156,14 @@ class ExecutionTarget:
 def changeable(key: str) -> bool:
     """Whether a stored run may be tried with another value for it."""
     return key.split(".")[0] in _CHANGEABLE
+
+
+def with_installed_engine(stored: Json) -> Json:
+    """A stored config, for a machine that may lack the engine which it was made with."""
+    simulation = stored.get("simulation", {})
+    if simulation.get("engine", "mujoco") in installed_engines():
+        return stored
+    return stored | {"simulation": simulation | {"engine": "auto"}}
 
 
 def _located(run: RunFolder) -> Json:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -21,6 +22,7 @@ from robotrl.errors import InputError, suggest
 from robotrl.options import Options
 from robotrl.robot.battery import Battery
 from robotrl.robot.camera import Camera, SimulatedCamera
+from robotrl.robot.engines import default_engine
 from robotrl.robot.servo import KG_CM, LISTED
 from robotrl.robot.terrain import Height, Kick, Pushes, Terrain
 
@@ -254,8 +256,15 @@ class Spreads(Options):
     push_m_s: Kick = 0.0
 
 
+def _chosen(engine: str) -> str:
+    return default_engine() if engine == "auto" else engine
+
+
+_Engine = Annotated[Literal["auto", "pybullet", "mujoco"], AfterValidator(_chosen)]
+
+
 class SimulationSection(Options):
-    engine: Literal["pybullet", "mujoco"] = "pybullet"
+    engine: _Engine = Field(default_factory=default_engine)
     substeps: Annotated[int, Field(ge=1, le=16)] = 1
     supply_v: PositiveFloat | None = None
     supply_sag: Annotated[float, Field(ge=0, le=0.9)] = 0.1

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator,
 
 from robotrl.episode import Ending, Episode, Proposal, Scenario, Trace
 from robotrl.policies.parameters import Parameter, Parameters
+from robotrl.robot.engines import ENGINE_NAMES, EngineName
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.steering import CommandEnvelope
 from robotrl.types import Array, Json, Vec3
@@ -76,6 +77,7 @@ class Header(Stored):
     supply_v: float | None  # as measured before the first trial, or as simulated
     notes: tuple[str, ...]
     versions: dict[str, str]
+    engines: tuple[EngineName, ...] = ENGINE_NAMES  # those that were installed when it began
     origin: Origin | None = None
     weights: Annotated[int, Field(ge=0, le=10**8)] = 0  # of networks. They are kept beside the journal
 

@@ -13,6 +13,7 @@ from robotrl.safety.limits import LimitsSection
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import (
     Asked,
+    Checkpoint,
     Driving,
     Estimate,
     Evaluation,
@@ -43,6 +44,7 @@ class Summary:
     experience_s: float = 0.0  # the time that the search's trials ran for
     searched: bool = False
     staged: bool = False  # whether the search chose its trials' conditions
+    auditioned: bool = False
     verdict: Verdict | None = None
     evaluation_rounds: int = 0
     evaluations: list[Evaluation] = field(default_factory=list)  # of the policy in `values`
@@ -163,6 +165,11 @@ class Summary:
             )
         if run and run.detail:
             found.append(f"It did not finish a simulated run of {run.seconds:g} s: {run.detail}.")
+        if len(self.header.engines) == 1 and (self.staged or self.auditioned) and not self.header.on_port:
+            found.append(
+                "The verdict had no second engine, since PyBullet was not installed: "
+                "a gait that exploits MuJoCo would have passed."
+            )
         return found
 
     def _lasting(self, verdict: Verdict) -> Json:
@@ -225,6 +232,8 @@ def summarise(run: RunFolder) -> Summary:
             summary.staged |= any(proposed.scenario for proposed in record.proposals)
         elif isinstance(record, Asked) and record.phase == "eval":
             summary.evaluation_rounds = record.round + 1
+        elif isinstance(record, Checkpoint):
+            summary.auditioned |= record.name == "audition"
         elif isinstance(record, Evaluation):
             evaluated.append((summary.values, summary.trials, _with_unit(record, run.header)))
     for values, trials, evaluation in evaluated:

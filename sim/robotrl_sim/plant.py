@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robotrl.robot.body import from_rpy, rotation
+from robotrl.robot.engines import require_engine
 from robotrl.robot.sections import SimulationSection
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import Ground
@@ -43,6 +44,7 @@ _START_HEADING_RAD = 0.03
 
 
 def engine_class(settings: SimulationSection) -> Any:
+    require_engine(settings.engine)
     return pkgutil.resolve_name(ENGINES[settings.engine])
 
 
