@@ -1,9 +1,12 @@
 """Real serial ports and the real clock."""
 
 import errno
+import getpass
+import grp
 import os
 import re
 import select
+import stat
 import termios
 import time
 from contextlib import ExitStack, suppress
@@ -58,6 +61,17 @@ def lasting_name(name: str) -> str | None:
     # A pseudo-terminal never returns, and its number goes to the next one.
     path = str(Path(name).absolute())
     return None if re.fullmatch(r"/dev/(pts/|ttys)\d+", path) else path
+
+
+def access_advice(device: Path) -> str:
+    status, both = device.stat(), stat.S_IRGRP | stat.S_IWGRP
+    with suppress(KeyError):  # a container's device may belong to a group with no name
+        group = grp.getgrgid(status.st_gid)
+        if status.st_gid and status.st_mode & both == both:
+            if getpass.getuser() in group.gr_mem:
+                return f"you joined the group {group.gr_name} after logging in, so log in again"
+            return f"join the group that owns it (sudo usermod -aG {group.gr_name} $USER), then log in again"
+    return "give it to a group that you are in, such as dialout, by a udev rule with GROUP and MODE"
 
 
 def latency_advice(name: str) -> str:
@@ -147,7 +161,4 @@ def _open(name: str, exclusive: bool) -> serial.Serial:
 
 
 def _forbidden(name: str) -> InputError:
-    return InputError(
-        f"{name}: permission denied. Join the group that owns it (on Debian and Ubuntu: "
-        "sudo usermod -aG dialout $USER), then log in again"
-    )
+    return InputError(f"{name}: permission denied; {access_advice(Path(name))}")

@@ -2,6 +2,7 @@
 
 from robotrl.api.configs import catalogue, check, init
 from robotrl.api.driving import drive, drive_page, drive_script
+from robotrl.api.installation import doctor
 from robotrl.api.robots import calibrate, emulate, markers, scan, setup, stop, teach
 from robotrl.api.runs import evaluate, open_run, play, report, resume, train
 from robotrl.api.sim2real import export, identify, identify_servo, transfer
@@ -45,6 +46,7 @@ __all__ = [
     "catalogue",
     "check",
     "compare",
+    "doctor",
     "drive",
     "drive_page",
     "drive_script",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from robotrl.config.defaults import TRANSFER_TRIALS
 from robotrl.config.source import Source, shipped_configs
 from robotrl.errors import InputError
 from robotrl.experiment.exporting import export_run
@@ -20,7 +21,6 @@ from robotrl.rollout.progress import Progress
 from robotrl.store.summary import Summary, describe_files
 from robotrl.types import Json
 
-TRANSFER_TRIALS = 10
 _TERMINAL = Progress()
 
 

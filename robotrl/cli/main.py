@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from robotrl.cli import configs, driving, robots, runs, sim2real, skills, studies
+from robotrl.cli import configs, driving, installation, robots, runs, sim2real, skills, studies
 from robotrl.cli.output import BAD_INPUT, Output
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.callback()(installation.program)
+app.command()(installation.doctor)
 app.command("list")(configs.list_names)
 app.command()(configs.init)
 app.command()(configs.check)

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import robotrl
-from robotrl.api.sim2real import TRANSFER_TRIALS
 from robotrl.cli.arguments import AsJson, MaybePort, Port, Run, Settings, Wiring, Yes, overrides
 from robotrl.cli.output import command
 from robotrl.cli.runs import give_verdict
+from robotrl.config.defaults import TRANSFER_TRIALS
 from robotrl.errors import InputError
 
 
