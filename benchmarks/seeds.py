@@ -7,7 +7,7 @@ import numpy as np
 
 import robotrl
 
-TWENTY_SEEDS = range(21, 41)  # lower seeds, and those from 100 up, have shaped the defaults
+TWENTY_SEEDS = range(41, 61)  # lower seeds, and those from 100 up, have shaped the defaults
 
 
 def chosen_parts(usual):

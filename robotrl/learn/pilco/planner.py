@@ -17,6 +17,7 @@ _WIDTHS = (2.0, 1.0, 0.4)  # the cost is averaged over these multiples of the ta
 _SEARCHING_RATE = 20
 _MOST_PULL = 10.0
 _JUDGING_PARTICLES = 128
+_MOST_LOST = 0.03  # the share of the particles that may end far from the goal
 _RIDGE = 0.05
 _SHAPE_SCALE = 0.1  # of the centres and the sharpness, beside the whitened weights
 
@@ -54,7 +55,8 @@ class Planner:
         ]
 
     def improve(self, present: Array, effort: float, works: bool = False) -> Array:
-        """A controller that `works` on the robot meets no rivals, and is only refined."""
+        """A controller that `works` on the robot meets no rivals, and is only refined, unless the model finds it brittle."""
+        works = works and not self._brittle(present)
         known: dict[bytes, float] = {}
 
         def judged(params: Array) -> float:
@@ -88,6 +90,13 @@ class Planner:
         """The mean cost of a step by the task's goal, if there is one, and the bands of the states."""
         cost = 1 + self._judged([self._goal], params) if self._goal else None
         return cost, self._sized(_JUDGING_PARTICLES).bands(params, self._rng)
+
+    def _brittle(self, params: Array) -> bool:
+        particles = self._sized(_JUDGING_PARTICLES)
+        if not (self._goal and isinstance(particles, Particles)):
+            return False
+        ends = particles.visited(params, np.random.default_rng(0))[-_JUDGING_PARTICLES:]
+        return bool(np.mean(self._goal.sampled(ends)[0] / self._goal.weight < 0.5) > _MOST_LOST)
 
     def _sized(self, particles: int) -> Inference:
         inference = self._inference
