@@ -237,6 +237,9 @@ def test_a_step_of_delay_is_found_in_the_data(delay_s, prior, monkeypatch):
 def test_a_controller_that_the_model_expects_to_pass_a_limit_is_penalised(monkeypatch):
     planners, improve = [], Planner.improve
     monkeypatch.setattr(
+        "robotrl.learn.pilco.searcher._WIDE_START", 0.1
+    )  # so that an idle cart stays on this short rail
+    monkeypatch.setattr(
         Planner, "improve", lambda self, *given: planners.append(self) or improve(self, *given)
     )
     plan, rollout = planned(

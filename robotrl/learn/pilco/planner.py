@@ -55,7 +55,7 @@ class Planner:
         ]
 
     def improve(self, present: Array, effort: float, works: bool = False) -> Array:
-        """A controller that `works` on the robot meets no rivals, and is only refined, unless the model finds it brittle."""
+        """A controller that `works` on the robot is only refined, unless the model finds it brittle."""
         works = works and not self._brittle(present)
         known: dict[bytes, float] = {}
 

@@ -36,8 +36,10 @@ _FEWEST_STEPS = 10  # trials stay random until there are this many
 _RANDOM = 0.55  # before the squash, which spreads it about evenly over the commands
 _SEARCHING, _LOST_COST = 0.25, 0.8
 _CENTRING = 0.3
-# The least spread of starts to plan for, in typical units. Balance must be regained from the rare bad start too.
-_START_SPREAD, _GAIT_START_SPREAD = 0.25, 0.1
+_START_SPREAD = 0.1  # the least to plan for, in typical units
+_WIDE_START = (
+    0.25  # so that the rare bad start reaches the goal too. One Gaussian cannot follow so wide a spread
+)
 
 
 class PilcoOptions(Options):
@@ -73,7 +75,7 @@ class Pilco(Searcher):
         self._steps: deque[Array] = deque(maxlen=_REMEMBERED_STEPS)  # each is before, after and the rewards
         self._starts: list[Array] = []
         self._stops: list[Array] = []
-        self._succeeded = False
+        self._succeeded, self._sampled = False, options.inference == "particles"
         self._gait = GaitTrials(problem, policy) if policy.timed and not self._goal else None
         self._params, self._plans, self._explore = (
             self.parameters.start,
@@ -145,7 +147,7 @@ class Pilco(Searcher):
         """And the prior that they have."""
         policy, command, prior = self._policy, self.problem.spec.model.command, None
         sizes = policy.features, len(policy.half), policy.step_s
-        if self.options.prior == "mechanism" and self._goal and command.sets_torque:
+        if self.options.prior == "mechanism" and self._sampled and self._goal and command.sets_torque:
             mechanism = Mechanism(*sizes)
             if prior := mechanism.imagined(steps, self._rng):
                 steps = mechanism.covered(steps)
@@ -154,7 +156,8 @@ class Pilco(Searcher):
 
     def _inference(self, dynamics: Dynamics) -> Inference:
         problem, policy = self.problem, self._policy
-        spread = np.maximum(np.std(self._starts, axis=0), _GAIT_START_SPREAD if self._gait else _START_SPREAD)
+        least = _WIDE_START if self._sampled and self._goal else _START_SPREAD
+        spread = np.maximum(np.std(self._starts, axis=0), least)
         spread[-dynamics.commands :] = 0.0
         stride = np.full(dynamics.commands, np.inf)
         if problem.envelope and problem.spec.model.command.sets_pose:
@@ -163,7 +166,7 @@ class Pilco(Searcher):
         horizon = min(problem.steps // policy.hold, _MAX_HORIZON)
         if self._gait:  # one cycle at its full stride
             horizon = min(round((RAMP_S + policy.options.cycle_s) / policy.step_s) - 1, horizon)
-        kind = Particles if self.options.inference == "particles" else MomentMatching
+        kind = Particles if self._sampled else MomentMatching
         return kind(policy, dynamics, np.mean(self._starts, axis=0), spread, max(horizon, 1), stride, reach)
 
     def _plan(self) -> Json:
