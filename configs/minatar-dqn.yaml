@@ -13,7 +13,7 @@ policy:
 
 search:
   method: dqn
-  steps: 600000
+  steps: 1200000
   rounds: 10
   envs: 16
   horizon: 8
