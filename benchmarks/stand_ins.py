@@ -125,4 +125,4 @@ def stand_ins(first_seed):
     return [StandIn(*kind, seed) for seed, kind in enumerate(kinds, first_seed)]
 
 
-DEVELOPED_ON, FRESH = stand_ins(100), stand_ins(1)
+FRESH = stand_ins(11)  # those from 1 and from 100 have shaped the method

@@ -96,7 +96,7 @@ def test_a_drivable_gait_is_cut_to_what_a_laden_robot_can_keep_up():
     brief = {"simulation.engine": "mujoco", "search.verdict_trials": 2, "task.duration_s": 3}
     source = robotrl.train("quadruped-drive", "sim", trials=1, overrides=brief, report=False).folder
     with virtual(
-        config="quadruped-drive", **{"simulation.payload_kg": 0.7, "search.method": "drive-search"}
+        config="quadruped-drive", **{"simulation.payload_kg": 1.0, "search.method": "drive-search"}
     ) as robot:
         few = {"search.rehearsals": 6, "search.verdict_trials": 2, "task.duration_s": 3}
         options = {"yes": True, "config": robot.config, "overrides": few, "progress": Script()}

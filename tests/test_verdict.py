@@ -12,7 +12,7 @@ from robotrl.learn.verdict import judge, paired
 START, RESULT = np.zeros(1), np.ones(1)
 
 
-def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=math.inf):
+def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=math.inf, gentler=False):
     def run(number, proposals, alike):
         for slot, proposal in enumerate(proposals):
             value, own = score(proposal.params[0], slot), measures(proposal.params[0])
@@ -25,7 +25,12 @@ def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=m
 
     problem = SimpleNamespace(least_reward=-10.0, current_ratio=allowed, policy=None)
     return judge(
-        SimpleNamespace(score=lambda *args, **more: list(run(*args, **more))), START, result, repeats, problem
+        SimpleNamespace(score=lambda *args, **more: list(run(*args, **more))),
+        START,
+        result,
+        repeats,
+        problem,
+        gentler,
     )
 
 
@@ -53,6 +58,12 @@ def test_a_result_is_recommended_only_if_it_is_better_and_as_safe(score, measure
     judged = verdict(score, measures=measures, allowed=1.0)
     assert judged.rejected == reason
     assert judged.recommended is (judged.baseline if reason else judged.result)
+
+
+@pytest.mark.parametrize(("edge", "reason"), [(0.01, None), (-0.03, "is not clearly better")])
+def test_beside_a_gentler_start_the_better_mean_is_kept_and_no_gain_is_claimed(edge, reason):
+    judged = verdict(lambda side, slot: 1 + edge * side + 0.01 * slot, gentler=True)
+    assert (judged.outcome, judged.rejected) == ("no clear gain", reason)
 
 
 def test_intervals_agree_with_scipy():

@@ -60,7 +60,8 @@ def complete(
     gentler = searcher.gentler_start()
     start = parameters.start if gentler is None else gentler
     progress.begin("verdict", 2 * repeats)
-    verdict = judge(TrialScheduler(run, "verdict", executor, progress.trial), start, result, repeats, problem)
+    trials = TrialScheduler(run, "verdict", executor, progress.trial)
+    verdict = judge(trials, start, result, repeats, problem, gentler is not None)
     verdict = verdict.model_copy(
         update={
             "params": run.header.named(result),

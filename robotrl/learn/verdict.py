@@ -23,7 +23,14 @@ def is_result(slot: int) -> bool:
     return slot % 4 in (1, 2)
 
 
-def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, problem: Problem) -> Verdict:
+def judge(
+    scheduler: TrialScheduler,
+    start: Array,
+    result: Array,
+    repeats: int,
+    problem: Problem,
+    gentler: bool = False,
+) -> Verdict:
     sides = np.array([is_result(slot) for slot in range(2 * repeats)])
     # A steered gait's score depends most on what it is told, so both sides are told the same.
     alike, compare = (2, paired) if isinstance(problem.policy, Steerable) else (1, welch)
@@ -41,7 +48,9 @@ def judge(scheduler: TrialScheduler, start: Array, result: Array, repeats: int, 
         [discounted(trial.episode, problem.current_ratio) for trial in trials], problem.least_reward
     )
     rejected = _less_safe(old, new, before, after, problem.current_ratio)
-    if not np.greater(*compare(worth[~sides], worth[sides])):
+    ahead, doubt = compare(worth[~sides], worth[sides])
+    # A start that had to be made `gentler` is as new as the result, so it gets no benefit of the doubt.
+    if ahead <= (0.0 if gentler else doubt):
         rejected = rejected or "is not clearly better"
     return Verdict(
         outcome="no clear gain" if not clear else "gain" if gain > 0 else "loss",

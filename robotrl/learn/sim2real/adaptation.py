@@ -29,7 +29,6 @@ class Adaptation(ABC):
 
     opening_trials = 1  # before the first search
     long_searches = 2
-    effort = 1.0  # the share of the policies that a search tries, where each takes several trials
 
     def __init__(self, problem: Problem, step: float) -> None:
         assert problem.simulator
@@ -63,13 +62,9 @@ class Adaptation(ABC):
         """For the search after the latest trial, given how many policies a long one and a later one try."""
         count = len(self.trials) - self.opening_trials
         if count < self.long_searches:
-            return np.geomspace(
-                self.step, self.step / 2.5, math.ceil(self.effort * first / BATCH) * (count >= 0)
-            )
+            return np.geomspace(self.step, self.step / 2.5, math.ceil(first / BATCH) * (count >= 0))
         closing = len(self.trials) > self.problem.trials - _CLOSING_TRIALS
-        return np.geomspace(
-            self.step / 2.5, self.step / 4, math.ceil(self.effort**2 * later / BATCH) * (not closing)
-        )
+        return np.geomspace(self.step / 2.5, self.step / 4, math.ceil(later / BATCH) * (not closing))
 
     def searched(
         self,

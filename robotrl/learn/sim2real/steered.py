@@ -38,13 +38,13 @@ _SHAPE = (
     *("shift_m", "forward_shift_m", "backward_shift_m", "side_shift_m", "side_lean_m"),
 )
 _AIM, _MOST = 0.95, 0.97  # of the current allowed
-_CORNERS, _MIXED = 16, 32
+_CORNERS, _MIXED, _ROBOTS = 16, 32, 4
 _STUCK = (1.0, 1.3, 1.7, 2.2, 3.0, 5.0)  # times the trained threshold
 _RATIO = "stride_current_ratio"
 
 
 class Steered(Adaptation):
-    opening_trials, long_searches, effort = 3, 1, 0.6
+    opening_trials, long_searches = 3, 1
 
     def __init__(self, problem: Problem, step: float) -> None:
         assert isinstance(problem.policy, Drivable)
@@ -85,11 +85,17 @@ class Steered(Adaptation):
     def _restrained(self, params: Array, rng: Rng, most: float = 1.0) -> Array:
         """With an envelope that the robot can keep up."""
         for _ in range(3):
-            cuts = self._cuts(self._simulated(self._corners(params, _TRIAL_S) * 2, rng), most)
-            if (cuts == 1).all():
+            if ((ratios := self._ratios(params, rng)) <= most).all():
                 break
+            cuts = np.where(ratios > most, np.maximum((_AIM / ratios) ** 2, 0.7), 1.0)
             params = self._clipped(scaled(self._policy, params, cuts))
         return params
+
+    def _eased(self, params: Array, rng: Rng) -> Array:
+        """Back toward the trained envelope, where there is current to spare. Else each chance cut would stay."""
+        trained = self.parameters.start[:4] / np.maximum(params[:4], 1e-9)
+        gains = np.clip(np.minimum((_AIM / self._ratios(params, rng)) ** 2, trained), 1.0, 1.25)
+        return self._clipped(scaled(self._policy, params, gains))
 
     def _search(self, params: Array, steps: Array, rng: Rng) -> Array:
         policy, parameters, centre = self._policy, self.parameters, self.parameters.to_cube(params)
@@ -143,23 +149,22 @@ class Steered(Adaptation):
         return np.array(row)
 
     def _calibrated(self, params: Array, rng: Rng) -> Array:
+        params = self._eased(params, rng)
         episodes = self._simulated(level_trials(self._policy, params, _CORNERS, _MIXED, rng), rng)
         params = calibrated(self._policy, params, episodes[:_CORNERS], episodes[_CORNERS:], np.inf)
         return self._restrained(params, rng, _MOST)
 
-    def _cuts(self, corners: list[Episode], most: float) -> Array:
-        """One robot's left and right differ, so each top speed is that of its worse side."""
-        ratios: dict[tuple[float, ...], list[float]] = {}
-        for episode in corners:
-            ratio = episode.measures.get(_RATIO, math.inf) / self.problem.one_robots_ratio
-            safe = episode.measures.get("strain", math.inf) < SAFE_STRAIN
-            ratios.setdefault(tuple(asked(episode)), []).append(ratio if safe else math.inf)
-        cuts = np.ones(4)
-        for command, own in ratios.items():
-            if (ratio := float(np.mean(own))) > most:
-                at = way(np.array(command))
-                cuts[at] = min(cuts[at], max((_AIM / ratio) ** 2, 0.7))
-        return cuts
+    def _ratios(self, params: Array, rng: Rng) -> Array:
+        """The share of the current allowed at each top speed. One robot's sides differ, so the worse one counts."""
+        corners, ratios = self._corners(params, _TRIAL_S), np.full(4, 1e-3)
+        episodes = self._simulated([each for each in corners for _ in range(_ROBOTS)], rng)
+        for first in range(0, len(episodes), _ROBOTS):
+            own = [episode.measures for episode in episodes[first : first + _ROBOTS]]
+            safe = all(each.get("strain", math.inf) < SAFE_STRAIN for each in own)
+            ratio = np.mean([each.get(_RATIO, math.inf) for each in own]) / self.problem.one_robots_ratio
+            at = way(asked(episodes[first]))
+            ratios[at] = max(ratios[at], ratio if safe else math.inf)
+        return ratios
 
     def _never_stuck(self, params: Array) -> Array:
         """A weak or bent leg lags as a caught one does, and the gait must not crawl on a level floor for that."""
