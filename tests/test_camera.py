@@ -206,6 +206,18 @@ def test_the_virtual_robot_serves_late_images_and_a_silent_camera_stops_it():
         assert start_trial(rollout).ending is Ending.FAULT and robot.robot.powered_s == powered_s
 
 
+def test_a_camera_that_goes_silent_while_the_arm_parks_does_not_drop_it():
+    with virtual(config="arm-reach", **SCRIPTED) as robot, connected(robot) as rollout:
+        safe = rollout.robot
+        with safe.powered():
+            safe.home([0.6, 0.2, 0.1, 0.3])
+            robot.inject("camera")
+            for _ in range(16):
+                safe.hold()
+        assert safe.reading["position"] == pytest.approx(safe.spec.model.rest, abs=0.1)
+        assert start_trial(rollout).ending is Ending.FAULT
+
+
 def test_the_virtual_robot_serves_images_on_a_terminal():
     with served("arm-reach", *flags(CLEAN)) as robot, plant() as body:
         port = experiment(robot.config).config.hardware.sensors[-1].port

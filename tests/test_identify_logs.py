@@ -15,6 +15,7 @@ import robotrl
 from helpers import Script, cli, experiment, virtual
 from robotrl import InputError
 from robotrl.robot.sections import SimulationSection
+from robotrl.sysid import log_fit
 from robotrl.sysid.lerobot import read_dataset
 from robotrl.sysid.log_fit import replay
 from robotrl.sysid.recordings import read_run, read_table
@@ -66,6 +67,15 @@ def test_the_command_recovers_a_hidden_gain_and_delay_and_says_what_it_could_not
     assert all(word in Path(found["plot"]).read_text() for word in ("3.csv", "elbow", "predicted"))
     with pytest.raises(InputError, match="none is overwritten"):
         robotrl.identify("arm", logs=logs)
+
+
+def test_a_long_log_is_fitted_where_it_moves():
+    times = np.arange(0, 1200, 0.02)
+    angles = 0.3 * np.sin(times) * (abs(times - 12) < 5)
+    header = "time_s,elbow.goal_rad,elbow.position_rad"
+    np.savetxt("long.csv", np.c_[times, angles, angles], delimiter=",", header=header, comments="")
+    pieces = log_fit._pieces([read_table(Path("long.csv"), experiment().model)])
+    assert pieces and all(np.ptp(piece.positions[:, 1]) > 0.1 for piece in pieces)
 
 
 def test_a_run_on_a_port_is_replayed_with_its_own_caps_and_fitted():

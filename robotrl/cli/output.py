@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from robotrl.errors import InputError, RobotFault
+from robotrl.errors import InputError, MeasurementFailed, RobotFault
 
 if TYPE_CHECKING:
     from robotrl.cli.bar import Bar
@@ -55,7 +55,7 @@ def command(as_json: bool) -> Iterator[Output]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield output
-    except (InputError, RobotFault, OSError, KeyboardInterrupt) as error:
+    except (InputError, RobotFault, MeasurementFailed, OSError, KeyboardInterrupt) as error:
         code, message = _explain(error)
         message = "\n".join([message, *getattr(error, "__notes__", [])])
         print(message, file=sys.stderr)
@@ -71,7 +71,7 @@ def command(as_json: bool) -> Iterator[Output]:
 def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED, "Interrupted."
-    if isinstance(error, RobotFault):
+    if isinstance(error, RobotFault | MeasurementFailed):
         return ROBOT_FAULT, f"Robot fault: {error}"
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

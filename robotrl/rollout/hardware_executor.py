@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robotrl.episode import Ending, Episode, Proposal
-from robotrl.errors import InputError, RobotFault, SafetyStop
+from robotrl.errors import InputError, MeasurementFailed, RobotFault, SafetyStop
 from robotrl.operator import NobodyThere, Operator
 from robotrl.policies.base import Controller
 from robotrl.policies.excitation import Excitation
@@ -130,6 +130,8 @@ class HardwareExecutor(LocalExecutor):
             self._robot.reset(np.random.default_rng(0))
         try:
             self._move_a_little(self._first if params is None else params)
+        except MeasurementFailed as failure:
+            raise RobotFault(str(failure)) from None
         except SafetyStop as stop:
             if not self._tries:
                 raise RobotFault(

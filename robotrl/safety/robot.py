@@ -11,14 +11,14 @@ A SafetyStop is latched until the block ends. A RobotFault is latched for good.
 
 import math
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robotrl.errors import OutOfSight, RobotFault, SafetyStop
+from robotrl.errors import MeasurementFailed, OutOfSight, RobotFault, SafetyStop
 from robotrl.operator import NobodyThere, Operator
 from robotrl.robot.backend import Backend, Caps
 from robotrl.robot.hand import Hand
@@ -252,7 +252,8 @@ class SafeRobot:
             return None
         try:
             for command in self._parking(cause.joints if cause.limit in ("stall", "load") else []):
-                self._send(command, _IGNORED_WHILE_PARKING)
+                with suppress(MeasurementFailed):  # the backend tells of it again at its next use
+                    self._send(command, _IGNORED_WHILE_PARKING)
         except SafetyStop as stop:
             self._fell = stop.limit == "tilt"
             return stop

@@ -140,8 +140,11 @@ def _pieces(logs: Sequence[Recording]) -> list[Recording]:
     for log in logs:
         cuts = np.linspace(0, log.times[-1] + 1e-9, math.ceil(log.times[-1] / _PIECE_S) + 1)
         pieces += map(log.between, cuts[:-1], cuts[1:])
-    if not any(
-        (np.fmax.reduce(p.positions) - np.fmin.reduce(p.positions) > _LEAST_MOTION_RAD).any() for p in pieces
-    ):
+    pieces = [
+        p
+        for p in pieces
+        if (np.fmax.reduce(p.positions) - np.fmin.reduce(p.positions) > _LEAST_MOTION_RAD).any()
+    ]
+    if not pieces:
         raise InputError(f"the logs are too still to fit: no joint moves by {_LEAST_MOTION_RAD:g} rad")
     return [pieces[round(at)] for at in np.linspace(0, len(pieces) - 1, min(len(pieces), _MOST_PIECES))]
