@@ -1,6 +1,7 @@
 """Explore a room with a folder's skills, learn symbols from that, and plan with them."""
 
 import secrets
+import time
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from robotrl.types import Json
 
 MAX_EXECUTIONS, MAX_TRIALS = 20_000, 1000
 _EXPLORING, _PLANNED = 11, 12  # keep these trials' seeds apart
+_SAVE_EVERY_S = 2.0
 _MOST_REFUSED = 10  # trials in a row
 
 
@@ -37,7 +39,7 @@ def learn_symbols(
     target: ExecutionTarget,
     reported: bool,
 ) -> Json:
-    """Executions are saved after each trial, so the same command goes on from where it was broken off."""
+    """Executions are saved as it goes, so the same command goes on from where it was broken off."""
     from robotrl.learn.hierarchy.symbols import learn_domain  # scikit-learn is slow to import
 
     if not 1 <= executions <= MAX_EXECUTIONS or (seed or 0) < 0:
@@ -78,7 +80,7 @@ def learn_symbols(
             folder.save(FILE, known)
             kept = {"demonstrations": origin.demonstrations, "notes": origin.notes}
             folder.save("origin.json", setting.origin_for(folder.path, **kept))
-            trial, refused = log.executions[-1].trial if log.executions else -1, 0
+            trial, refused, saved_s = log.executions[-1].trial if log.executions else -1, 0, -np.inf
             while len(log.current) < executions:
                 episode, _ = next(trials := run([(_EXPLORING, seed, trial := trial + 1)]))
                 if not (new := policy.executions(episode, trial)):
@@ -90,9 +92,15 @@ def learn_symbols(
                     )
                 refused = 0
                 explorer.learn(new)
-                folder.save(
-                    "executions.json", log := log.model_copy(update={"executions": (*log.executions, *new)})
-                )
+                log = log.model_copy(update={"executions": (*log.executions, *new)})
+                # A simulated trial costs less than writing a long log again.
+                if (
+                    made.on_port
+                    or len(log.current) >= executions
+                    or time.monotonic() > saved_s + _SAVE_EVERY_S
+                ):
+                    folder.save("executions.json", log)
+                    saved_s = time.monotonic()
                 next(trials, None)  # a fault in parking is raised only now that the trial is saved
                 target.progress.thinking("trying the skills", min(len(log.current) / executions, 1.0))
     domain = learn_domain(skills.space, log.executions)

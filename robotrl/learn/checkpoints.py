@@ -1,4 +1,4 @@
-"""A searcher's dear work, kept in the run's journal."""
+"""A searcher's expensive work, kept in the run's journal."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,12 @@ from robotrl.types import Json
 class JournalCheckpoints(Checkpoints):
     def __init__(self, run: RunWriter, progress: Progress) -> None:
         self._run, self._progress = run, progress
-        self._done = {(r.name, r.version): r.data for r in run.records() if isinstance(r, Checkpoint)}
+        self._done, self._asked = {}, {}
+        for record in run.records():
+            if isinstance(record, Checkpoint):
+                self._done[record.name, record.version] = record.data
+            elif isinstance(record, Asked):
+                self._asked[str(record.phase), record.round] = record.proposals
 
     def kept(self, name: str, version: int, work: Callable[[], Json]) -> Json:
         if (name, version) in self._done:
@@ -25,10 +30,7 @@ class JournalCheckpoints(Checkpoints):
         return data
 
     def proposed(self, phase: str, number: int) -> list[Proposal]:
-        rounds = (
-            r for r in self._run.records() if isinstance(r, Asked) and (r.phase, r.round) == (phase, number)
-        )
-        return [each.proposal(Proposal(np.zeros(0))) for asked in rounds for each in asked.proposals]
+        return [each.proposal(Proposal(np.zeros(0))) for each in self._asked.get((phase, number), ())]
 
     def thinking(self, what: str, share: float) -> None:
         self._progress.thinking(what, share)

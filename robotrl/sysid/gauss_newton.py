@@ -7,9 +7,10 @@ figure's derivative for all of them: a step costs a replay for each kind of figu
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from robotrl.robot.sections import SimulatedJoint, SimulationSection, Spreads
 from robotrl.robot.spec import RobotModel
@@ -78,7 +79,9 @@ class Fitter:
             name: slice(end - size, end)
             for name, size, end in zip(spreads, sizes, np.cumsum(sizes), strict=True)
         }
-        self._prior = np.linalg.inv(block_diag(*(alike + (1 - alike) * np.eye(size) for size in sizes)))
+        self._prior = np.linalg.inv(
+            scipy.linalg.block_diag(*(alike + (1 - alike) * np.eye(size) for size in sizes))
+        )
 
     def solve(self, misfit: Misfit, rounds: int, start: Fit | None = None) -> Fit:
         knee = self._knee
@@ -92,9 +95,9 @@ class Fitter:
         residual, joints = misfit(self._quiet(point))
         for _ in range(rounds if len(residual) else 0):
             slopes = self._slopes(misfit, point, residual, joints)
-            weighted = slopes.T / np.hypot(1, residual / knee)
-            normal = weighted @ slopes + prior
-            step = np.linalg.solve(normal, -weighted @ residual - prior @ point)
+            weighted = slopes.T.multiply(1 / np.hypot(1, residual / knee))
+            normal = (weighted @ slopes).toarray() + prior
+            step = np.linalg.solve(normal, -(weighted @ residual) - prior @ point)
             step /= max(abs(step).max() / _LONGEST_STEP, 1)
             for share in (1.0, 0.4):
                 moved = np.clip(point + share * step, -_MOST, _MOST)
@@ -135,18 +138,19 @@ class Fitter:
     def _quiet(self, point: Array) -> SimulationSection:
         return noiseless(self.settings(point))
 
-    def _slopes(self, misfit: Misfit, point: Array, residual: Array, joints: Array) -> Array:
-        slopes, owned = (
-            np.zeros((len(residual), len(point))),
-            joints[:, None] == np.arange(len(self._model.joints)),
-        )
+    def _slopes(self, misfit: Misfit, point: Array, residual: Array, joints: Array) -> Any:
+        """Sparse, since a joint's residual depends on its own servo and on the robot's parameters alone."""
+        owned, columns = scipy.sparse.csr_array(joints[:, None] == np.arange(len(self._model.joints))), []
         for name, place in self._places.items():
             nudge = np.zeros(len(point))
             nudge[place] = _NUDGE
             behind = misfit(self._quiet(point - nudge))[0] if self._central else residual
             slope = (misfit(self._quiet(point + nudge))[0] - behind) / (_NUDGE * (1 + self._central))
-            slopes[:, place] = slope[:, None] * (1 if name in _OF_THE_ROBOT else owned)
-        return slopes
+            column = slope[:, None]
+            columns.append(
+                scipy.sparse.csr_array(column) if name in _OF_THE_ROBOT else owned.multiply(column)
+            )
+        return scipy.sparse.hstack(columns, format="csr")
 
 
 def noiseless(settings: SimulationSection) -> SimulationSection:

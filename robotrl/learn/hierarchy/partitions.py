@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
@@ -76,6 +76,14 @@ def partition(
     return Partitioned(outcomes, *trees, before, dict(enumerate(groups[1:], 1)))
 
 
+def clusters(points: Array, link: float) -> np.ndarray:
+    """Single linkage, numbered in the order of first members. DBSCAN would hold every pair of neighbours."""
+    if len(points) == 1:
+        return np.zeros(1, dtype=int)
+    labels = AgglomerativeClustering(None, distance_threshold=link, linkage="single").fit_predict(points)
+    return np.asarray(np.unique(labels, return_index=True)[1][labels])
+
+
 def _outcomes(before: Array, after: Array, groups: list[list[int]]) -> list[Outcome]:
     by_mask, found = defaultdict[tuple[int, ...], list[int]](list), list[Outcome]()
     stopped = np.isnan(after).any(axis=1)
@@ -88,7 +96,7 @@ def _outcomes(before: Array, after: Array, groups: list[list[int]]) -> list[Outc
         labels = np.zeros(len(members))
         if mask and members:
             ends = after[members][:, [at for group in mask for at in groups[group]]]
-            labels = DBSCAN(_LINK * np.sqrt(len(mask)), min_samples=1).fit_predict(ends)
+            labels = clusters(ends, _LINK * np.sqrt(len(mask)))
         found += [Outcome(mask, np.array(members)[labels == label].tolist()) for label in np.unique(labels)]
     return found + [Outcome(None, np.flatnonzero(stopped).tolist())] * bool(stopped.any())
 

@@ -11,11 +11,10 @@ from itertools import groupby
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN
 from sklearn.neighbors import KernelDensity
 
 from robotrl.errors import InputError
-from robotrl.learn.hierarchy.partitions import Partitioned, partition
+from robotrl.learn.hierarchy.partitions import Partitioned, clusters, partition
 from robotrl.policies.skills.goals import conditions
 from robotrl.policies.skills.workspace import Workspace
 from robotrl.store.skills import Domain, Effect, Execution, Operator, Symbol
@@ -40,8 +39,8 @@ class _Factor:
     def symbol(self, states: Array, origin: str) -> int:
         """A new one, unless one that is known is nearly the same. A lone state goes to the nearest."""
         samples = states[:, self.columns]
-        near = [cdist(samples, known).min() for known in self.symbols]
-        if len(samples) == 1 and min(near, default=np.inf) < _NEAR:
+        near = [cdist(samples, known).min() for known in self.symbols if len(samples) == 1]
+        if min(near, default=np.inf) < _NEAR:
             return int(np.argmin(near))
         for number, known in enumerate(self.symbols):
             spread = np.sqrt(known.var(axis=0).sum())
@@ -105,7 +104,7 @@ def _factors(groups: list[list[int]], skills: dict[str, Partitioned]) -> list[_F
 
 def _start(factor: _Factor, firsts: Array) -> int:
     """A real room is not always put back alike. The usual start is the commonest."""
-    labels = DBSCAN(1.5, min_samples=1).fit_predict(firsts[:, factor.columns])
+    labels = clusters(firsts[:, factor.columns], 1.5)
     starts = [factor.symbol(firsts[labels == label], "start") for label, _ in Counter(labels).most_common()]
     return starts[0]
 

@@ -92,9 +92,10 @@ class Bayes(Searcher):
 
     def recommend(self) -> Array:
         """The verdict would reject a point that drew too much current, so the best of the others stands in."""
-        best, sound = self._best, ~same(self.tried, self.tried[self._hot | self.stopped])
-        if same(best[None], self.tried[self._hot]).any() and sound.any():
-            best = self.tried[sound][self.scores[sound].argmax()]
+        best, unsound = self._best, self.tried[self._hot | self.stopped]
+        if same(best[None], self.tried[self._hot]).any():
+            ranked = self.tried[np.argsort(-self.scores, kind="stable")]
+            best = next((point for point in ranked if not same(point[None], unsound).any()), best)
         return self.parameters.from_cube(best)
 
     def nearest(self) -> tuple[Array, Array, Array, NDArray[np.bool_]]:

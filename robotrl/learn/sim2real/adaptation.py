@@ -18,6 +18,7 @@ EASY_STRAIN = 0.6
 _EASY_OVERLAP = 0.85  # of its limit
 _CLOSING_TRIALS = 3  # after these, the policy is only fitted to the limits
 _BESIDE = 4  # simulated trials beside each of the robot's
+_COMPARED = 16  # the newest trials, so that a long run waits no longer than a short one
 _ROBOTS = 32  # on which a motion must be safe
 _DOUBT = 1.5  # a posterior is too sure of itself, since no fit has a parameter for every flaw
 SAFE_STRAIN = 0.8  # on nine in ten of them
@@ -35,7 +36,7 @@ class Adaptation(ABC):
         self.problem, self.parameters, self.step = problem, problem.policy.parameters, step
         self.simulator = problem.simulator
         self.trials: list[Episode] = []
-        self.predicted: list[list[Episode]] = []  # for each of those
+        self.predicted: list[list[Episode]] = []  # for each of the recent ones
         self.discrepancy = Discrepancy(problem.spec.model, self.place, [], self.top_speeds)
 
     @property
@@ -85,12 +86,11 @@ class Adaptation(ABC):
 
     def compare(self, rng: Rng) -> None:
         """Find how the simulator, as it is now, differs from the robot."""
-        proposals = [trial.proposal for trial in self.trials for _ in range(_BESIDE)]
-        episodes = self.simulator.batch(
-            proposals, list(range(_BESIDE)) * len(self.trials), seed_from(rng), 0.0
-        )
+        recent = self.recent
+        proposals = [trial.proposal for trial in recent for _ in range(_BESIDE)]
+        episodes = self.simulator.batch(proposals, list(range(_BESIDE)) * len(recent), seed_from(rng), 0.0)
         beside = [episodes[first : first + _BESIDE] for first in range(0, len(episodes), _BESIDE)]
-        pairs = list(zip(self.trials, beside, strict=True))
+        pairs = list(zip(recent, beside, strict=True))
         self.discrepancy = Discrepancy(self.problem.spec.model, self.place, pairs, self.top_speeds)
         self.predicted = [list(map(self.discrepancy.corrected, own)) for own in beside]
 
@@ -123,6 +123,10 @@ class Adaptation(ABC):
                 f"even the gentlest motion reaches a limit ({self.trials[-1].detail}). Look for damage"
             )
         return self.boldest_safe(ladder[-1:] if stops == len(self.trials) > 0 else ladder, rng)
+
+    @property
+    def recent(self) -> list[Episode]:
+        return self.trials[-_COMPARED:]
 
     @property
     def easy(self) -> list[Episode]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from robotrl.episode import Ending, Episode, Proposal
 from robotrl.robot.spec import RobotModel
@@ -120,5 +120,5 @@ def _finished(episode: Episode) -> bool:
 
 
 def _kernel(spread: Spread, one: Array, other: Array) -> Array:
-    near = np.exp(-cdist(one, other) / _LENGTH)
+    near = np.exp(-scipy.spatial.distance.cdist(one, other) / _LENGTH)
     return np.asarray(spread.everywhere**2 + spread.slope**2 * one @ other.T + spread.nearby**2 * near)

@@ -38,10 +38,10 @@ class Episodic(Adaptation):
     def improved(self, params: Array, steps: Array, rng: Rng) -> Array:
         parameters, count = self.parameters, len(self.trials)
         worths = np.array([self._worth(self._rows(own), _LATE_VEER).mean() for own in self.predicted])
-        worths[[trial.ending is not Ending.FINISHED for trial in self.trials]] = np.nan
+        worths[[trial.ending is not Ending.FINISHED for trial in self.recent]] = np.nan
         if count != self.long_searches and np.isfinite(worths).any():
             # Where it has been tried, the robot has said how wrong the simulator is.
-            params = self.trials[np.nanargmax(worths)].proposal.params
+            params = self.recent[np.nanargmax(worths)].proposal.params
         # A first search, in a simulator that one trial has fitted, may have climbed the wrong hill.
         starts = [params, parameters.start] if count == self.long_searches else [params]
         veer = _LATE_VEER if count > self.long_searches else _EARLY_VEER

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import RBFInterpolator
+import scipy
 
 from robotrl.types import Array, Rng
 
@@ -56,6 +56,6 @@ def searched(
 
 def _surface(x: Array, values: Any) -> Any:
     if len(x) > 1.5 * x.shape[1] + 2:
-        return RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="cubic", degree=1)
+        return scipy.interpolate.RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="cubic", degree=1)
     # Too few points for a plane still give a level.
-    return RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="linear", degree=0)
+    return scipy.interpolate.RBFInterpolator(x, values, smoothing=_SMOOTHING, kernel="linear", degree=0)
