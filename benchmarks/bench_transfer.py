@@ -90,7 +90,7 @@ def hottest_corner(robot, start):
     corners = experiment.policy.envelope(params).corners()
     jobs = [Job(Proposal(params, scenario=Scenario(0, tuple(c), 4.4, LEVEL, CALM)), (9,)) for c in corners]
     with experiment.rollout(staged=False) as rollout:
-        return max(each.measures.get("stride_current_ratio", 0.0) for each in run_jobs(rollout, jobs))
+        return max(each.measures.get("stride_current_ratio", np.inf) for each in run_jobs(rollout, jobs))
 
 
 def gait_map(start, seed):
