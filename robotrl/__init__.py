@@ -1,6 +1,7 @@
 """Safe policy search for servo robots. docs/api.md describes these names.
 
-They load on first use, so that `robotrl --help` does not wait for numpy.
+They load on first use, so that `robotrl --help` does not wait for numpy. Modules that every command loads
+write `import scipy`, whose subpackages then load on first use too.
 """
 
 from importlib import import_module

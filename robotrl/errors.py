@@ -1,13 +1,14 @@
 """What can go wrong, sorted by who must act."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _LONGEST = 4000
 
 
 class InputError(Exception):
-    """The user must mend a file or an option. `key` is the config key at fault, if there is one."""
+    """The user must fix a file or an option. `key` is the config key at fault, if there is one."""
 
     def __init__(self, message: str, key: str | None = None) -> None:
         if len(message) > _LONGEST:  # it quotes what the user gave
@@ -41,6 +42,15 @@ class OutOfSight(Exception):
 
 class MeasurementFailed(Exception):
     """A trial gave no usable score. It is repeated, and never learnt from."""
+
+
+@contextmanager
+def needs_extra(extra: str, key: str | None = None) -> Iterator[None]:
+    """Round the import of a library that only this extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"{error}: install robotrl with its `{extra}` extra", key) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

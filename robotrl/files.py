@@ -5,13 +5,14 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from robotrl.errors import InputError
 
 MAX_CONTAINERS = 1_000_000
 
 _Parsed = TypeVar("_Parsed")
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:
@@ -61,6 +62,17 @@ def sync_folder(folder: Path) -> None:
 def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
     return f"'{cell}" if cell.lstrip()[:1] in ("=", "+", "-", "@") else cell
+
+
+def read_stored(path: Path, max_bytes: int, kind: type[_Model], newest: int) -> _Model:
+    """A JSON file of ours, in a format up to the `newest`."""
+    try:
+        data = parse_json(read_limited(path, max_bytes).decode("utf-8-sig"))
+        if data["format"] > newest:
+            raise InputError(f"{path} has format {data['format']}; upgrade robotrl to open it")
+        return kind.model_validate(data)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged; restore or delete it") from None
 
 
 def read_validated(path: Path, max_bytes: int, kind: TypeAdapter[_Parsed], what: str) -> _Parsed:

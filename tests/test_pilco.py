@@ -130,7 +130,7 @@ def test_the_pendulum_is_learnt_over_serial_and_parked_hanging():
     assert run.verdict.result.success_rate == 1 and run.experience_s == pytest.approx(6, abs=0.1)
     assert len(thoughts) > 20 and not any(thoughts)
     page = robotrl.report(run.folder).read_text()
-    assert "What the model foretold" in page and "Cost against experience" in page
+    assert "What the model predicted" in page and "Cost against experience" in page
 
 
 def test_effort_commands_need_the_servos_watchdog():

@@ -1,4 +1,4 @@
-"""The commands that say what is installed, and what is amiss."""
+"""The commands that say what is installed, and what is wrong."""
 
 from typing import Annotated
 
@@ -39,6 +39,6 @@ def doctor(
             lines.append(f"{check['status']:9}{check['name']}: {check['detail']}")
             lines += [f"{'':11}{check['cure']}"] * bool(check["cure"])
         problems = [check["name"] for check in found["checks"] if check["status"] == "problem"]
-        output.give(found, *lines, f"To mend: {', '.join(problems)}" if problems else "No problems found.")
+        output.give(found, *lines, f"To fix: {', '.join(problems)}" if problems else "No problems found.")
     if not found["ok"]:
         raise Exit(BAD_INPUT)

@@ -32,7 +32,7 @@ def scan(
     bus: Bus = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find servos and boards, and say what is amiss. It sends no move."""
+    """Find servos and boards, and say what is wrong. It sends no move."""
     with command(as_json) as output:
         found = robotrl.scan(port, bus=bus)
         links = [

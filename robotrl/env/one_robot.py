@@ -73,7 +73,7 @@ class OneRobot(Robots):
                 if not isinstance(ending, Finished | OutOfSight):
                     raise ending or _Abandoned
         except RobotFault:
-            # A real trial that ran to its end is too dear to lose to a fault in parking. The fault stays
+            # A real trial that ran to its end is too expensive to lose to a fault in parking. The fault stays
             # latched, and ends the run once the trial is saved.
             if not (self.robot.attended and isinstance(ending, Finished)):
                 raise

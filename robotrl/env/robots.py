@@ -1,4 +1,4 @@
-"""What an Environment steps: simulated robots, one robot behind SafeRobot, or a game."""
+"""What an Environment steps: simulated robots, one robot behind SafeRobot, or an external environment."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -155,7 +155,9 @@ def _key(name: str) -> str:
 def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:
     levels = _levels(spec)
     if not (isinstance(task, ExternalEnv) and all(levels) and spec.model.command.discrete):
-        raise InputError("subgoals need a game whose states and actions are both discrete", "policy.subgoals")
+        raise InputError(
+            "subgoals need an environment whose states and actions are both discrete", "policy.subgoals"
+        )
     shape = math.prod(levels), len(spec.commands)
     refuse_beyond_memory("table", *shape)
     seen = (
@@ -165,7 +167,7 @@ def _found_options(task: Task, spec: RobotSpec, options: Any) -> list[Json]:
     )
     if seen is None:
         raise InputError(
-            "this game's moves are not known; name an earlier run of it in policy.explored_in",
+            "this environment's transitions are not known; name an earlier run of it in policy.explored_in",
             "policy.subgoals",
         )
     return find_options(shape, *seen, options.subgoals)
@@ -177,7 +179,7 @@ def _seen_in(run: RunFolder, task: ExternalEnv, levels: list[int]) -> tuple[np.n
         (trace.observations < levels).all() for trace in traces
     )
     if not (traces and fits):
-        raise InputError(f"{run.path} holds no trials of this game", "policy.explored_in")
+        raise InputError(f"{run.path} holds no trials of this environment", "policy.explored_in")
     states = [np.ravel_multi_index(tuple(trace.observations.astype(int).T), levels) for trace in traces]
     pairs = [
         at[:-1] * len(task.spec.commands) + trace.applied.argmax(axis=1)

@@ -1,4 +1,4 @@
-"""Check this installation and this computer, and name the cure for whatever is amiss."""
+"""Check this installation and this computer, and name the cure for whatever is wrong."""
 
 import platform
 import shlex

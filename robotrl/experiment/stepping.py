@@ -22,7 +22,8 @@ from robotrl.tasks.base import TaskOptions, Unscored
 from robotrl.types import Array, Rng
 
 _WALKS, _WALK_S = 3, 3.0
-_UNLEARNT, _SWEPT = 0.6, 0.15  # of the prior's spread
+_UNLEARNT = 0.6  # of the prior's spread
+_SWEPT = 0.15  # likewise. It fades as older trials do, to 0.26 by the last walk
 
 
 class _Commanded(Unscored):

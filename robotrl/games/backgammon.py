@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robotrl.errors import InputError
+from robotrl.errors import InputError, needs_extra
 from robotrl.robot.observation import ObservationSpec
 from robotrl.types import Rng
 
@@ -188,12 +188,8 @@ class Rules(NamedTuple):
 
 @cache
 def rules() -> Rules:
-    try:
+    with needs_extra("backgammon", "task.name"):
         import pyspiel
-    except ImportError:
-        raise InputError(
-            "OpenSpiel is not installed: install robotrl with its `backgammon` extra", "task.name"
-        ) from None
     game = pyspiel.load_game("backgammon")
     state = game.new_initial_state().child(0)
     state.apply_action(state.legal_actions()[0])

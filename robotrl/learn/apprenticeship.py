@@ -1,7 +1,7 @@
 """Reward weights from demonstrations, by Abbeel and Ng's (2004) maximum margin."""
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from robotrl.types import Array
 
@@ -13,7 +13,7 @@ def favouring(shown: Array, rivals: Array) -> tuple[Array, float]:
     """
     gaps = shown - rivals
     size = float(abs(gaps).max()) or 1.0
-    shares = nnls(np.vstack([gaps.T / size, np.ones(len(gaps))]), np.append(0 * shown, 1.0))[0]
+    shares = scipy.optimize.nnls(np.vstack([gaps.T / size, np.ones(len(gaps))]), np.append(0 * shown, 1.0))[0]
     nearest = shares @ gaps / shares.sum()
     margin = float(np.linalg.norm(nearest))
     return nearest / (margin or 1.0), margin

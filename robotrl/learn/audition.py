@@ -20,7 +20,7 @@ from robotrl.types import Array
 
 _SHARES = (1.0, 0.85, 0.7, 0.5, 0.25, 0.0)  # of the way from the start to the search's result
 _WHAT = "Trying the result on other robots"
-_MENDS = 4
+_ADJUSTMENTS = 4
 _MOST_STRAIN = 0.8
 _KEPT = 0.85  # of its pace, on a long run
 _STRAIGHT_RAD_S = 0.003
@@ -61,7 +61,7 @@ class Audition:
         params, shares = None, _SHARES if "period_s" in self._parameters.names else ()
         for done, share in enumerate(shares):
             self._show(_WHAT, done / len(shares))
-            if (params := self._mended(start + share * (result - start))) is not None:
+            if (params := self._adjusted(start + share * (result - start))) is not None:
                 break
         if params is None:
             # Where nothing is flawless, the result need only be as safe as the start.
@@ -74,9 +74,9 @@ class Audition:
         trials = (each for engine in self._ground.engines for each in self._ground.trials(engine, params, 0))
         return sum(each.ending is not Ending.FINISHED for each in trials)
 
-    def _mended(self, params: Array) -> Array | None:
+    def _adjusted(self, params: Array) -> Array | None:
         ground = self._ground
-        for _ in range(_MENDS):
+        for _ in range(_ADJUSTMENTS):
             self._number += 1
             tried = {}
             for engine in ground.engines:
@@ -86,10 +86,10 @@ class Audition:
                     or upper_strain(episodes) > _MOST_STRAIN
                 ):
                     return None
-                mended = self._slowed(params, episodes)
-                mended = self._trimmed(mended, episodes) if engine == ground.engines[0] else mended
-                if not np.array_equal(mended, params):
-                    params = mended
+                adjusted = self._slowed(params, episodes)
+                adjusted = self._trimmed(adjusted, episodes) if engine == ground.engines[0] else adjusted
+                if not np.array_equal(adjusted, params):
+                    params = adjusted
                     break
                 if _mean(episodes, "current_ratio") > self._allowed:
                     return None

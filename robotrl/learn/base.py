@@ -43,7 +43,7 @@ class Simulator(Protocol):
 
 
 class Checkpoints:
-    """Where a searcher does work that is dear. This one stores and shows nothing."""
+    """Where a searcher does work that is expensive. This one stores and shows nothing."""
 
     def kept(self, name: str, version: int, work: Callable[[], Json]) -> Json:
         """The result of the work, which a resumed run takes from its journal. The name must be new each time."""

@@ -77,9 +77,9 @@ def most_probable(x: Array, y: Array, belief: Belief, steps: int = _FIT_STEPS) -
 
 
 class GaussianProcess:
-    def __init__(self, x: Array, y: Array, belief: Belief, floor: float, mean: float | None = None) -> None:
-        """`floor` is the least spread to assume of the values. Far from the data it predicts `mean`."""
-        self._mean = float(y.mean()) if mean is None else mean
+    def __init__(self, x: Array, y: Array, belief: Belief, floor: float) -> None:
+        """`floor` is the least spread to assume of the values."""
+        self._mean = float(y.mean())
         self._scale = max(math.sqrt(float(np.mean((y - self._mean) ** 2))), floor)
         standard, self._kernel = (y - self._mean) / self._scale, belief.kernel
         logs = most_probable(x, standard, belief)[0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from robotrl.episode import Ending, Proposal, tempered
 from robotrl.learn.base import Problem
@@ -110,7 +110,9 @@ def measurement(trials: Sequence[Scored], values: Array) -> Measurement:
 def interval(values: Array) -> dict[str, float]:
     """The mean, and its 95 % interval by Student's t."""
     mean = float(values.mean())
-    margin = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
+    margin = float(scipy.special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(
+        len(values)
+    )
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 
@@ -128,4 +130,4 @@ def welch(before: Array, after: Array) -> tuple[float, float]:
     if total == 0:
         return gain, 0.0
     freedom = 1 / np.sum((variances / total) ** 2 / (counts - 1))
-    return gain, float(stdtrit(freedom, 0.975)) * math.sqrt(total)
+    return gain, float(scipy.special.stdtrit(freedom, 0.975)) * math.sqrt(total)

@@ -2,10 +2,7 @@
 
 import csv
 import io
-import itertools
 import math
-import re
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,20 +13,14 @@ from robotrl.files import as_text, read_limited
 from robotrl.robot.objects import placed
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import Layout, States
+from robotrl.tables import ANGLE_UNITS, csv_rows
 from robotrl.types import Array
 
 KEY = "policy.demonstration"
 MAX_BYTES = 5_000_000
 MAX_S = 120.0
-MAX_LINES = 250_000
-_TITLE_LINES = 30
-_TIME_NAMES = ("time", "t", "timestamp", "seconds")
-_TIME_UNITS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
-_ANGLE_UNITS = dict.fromkeys(("", "rad", "radians"), 1.0) | dict.fromkeys(
-    ("deg", "degrees", "°"), math.pi / 180
-)
-_LOGGED_UNITS = _ANGLE_UNITS | {f"position{unit}": factor for unit, factor in _ANGLE_UNITS.items()}
-_OBJECT_UNITS = {"m": {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}, "rad": _ANGLE_UNITS, "": {"": 1.0}}
+_LOGGED_UNITS = ANGLE_UNITS | {f"position{unit}": factor for unit, factor in ANGLE_UNITS.items()}
+_OBJECT_UNITS = {"m": {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}, "rad": ANGLE_UNITS, "": {"": 1.0}}
 _MOST = {"m": 5.0, "rad": 7.0, "": 1.0}
 _SLACK_RAD = 0.05  # a hand pushes a joint right up to its stop
 _SPEED_WINDOW_S = 0.1
@@ -135,7 +126,7 @@ def read_demonstration(path: Path, model: RobotModel, partial: list[str] | None 
         angles = np.where(unread, model.home, angles)
     if (backward := np.flatnonzero(np.diff(times) < 0)).size:
         raise InputError(
-            f"{path}, line {lines[backward[0] + 1]}: time runs backwards; sort or mend the rows", KEY
+            f"{path}, line {lines[backward[0] + 1]}: time runs backwards; sort or fix the rows", KEY
         )
     if not 0.1 <= times[-1] <= MAX_S:
         raise InputError(
@@ -170,92 +161,3 @@ def read_demonstration(path: Path, model: RobotModel, partial: list[str] | None 
     return Demonstration(
         moments, np.column_stack([np.bincount(which, column) / counts for column in angles.T]), seen
     )
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.replace("°", "deg")).casefold()
-
-
-def _columns(cells: list[str], titles: dict[str, dict[str, float]]) -> dict[str, list[tuple[int, float]]]:
-    """For each name, the columns that have one of its titles, with that unit's factor."""
-    places: dict[str, list[int]] = {}
-    for index, cell in enumerate(cells):
-        places.setdefault(_plain(cell), []).append(index)
-    return {
-        name: [(index, factor) for title, factor in factors.items() for index in places.get(title, ())]
-        for name, factors in titles.items()
-    }
-
-
-def csv_rows(
-    text: str,
-    joints: list[str],
-    units: dict[str, dict[str, float]] | None = None,
-    optional: Collection[str] = (),
-) -> Iterator[tuple[int, list[float]]]:
-    """Each line's number, with its time and angles. The header is the row that names the most of them.
-
-    `units` are for columns that hold no angle: what may follow each name, and its factor. An `optional` column
-    may be absent, and its cells empty or nan: it then reads NaN.
-    """
-    lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))
-    if len(lines) > MAX_LINES:
-        raise InputError(f"there are over {MAX_LINES} lines; keep fewer rows")
-    kinds = {"time": (_TIME_NAMES, _TIME_UNITS)} | {
-        name: ((name,), (units or {}).get(name, _ANGLE_UNITS)) for name in joints
-    }
-    titles = {
-        kind: {_plain(name + unit): factor for name in names for unit, factor in units.items()}
-        for kind, (names, units) in kinds.items()
-    }
-    candidates = [
-        (number, mark, cells, _columns(cells, titles))
-        for number, line in enumerate(lines[:_TITLE_LINES], 1)
-        for mark in ",;\t "
-        for cells in csv.reader([line.strip("\n #")[:20_000]], delimiter=mark, skipinitialspace=True)
-    ]
-    best = max(candidates, key=lambda candidate: sum(map(bool, candidate[3].values())), default=None)
-    if not best or not any(best[3].values()):
-        raise InputError(
-            f"no row names the columns time, {', '.join(joints)}. Add one, and save as CSV in UTF-8"
-        )
-    first, mark, header, found = best
-    # What was lost may be a unit, such as °.
-    if any({"\0", "\ufffd"} & set(header[index]) for columns in found.values() for index, _ in columns):
-        raise InputError("the columns' names are not in UTF-8; save the file as `CSV UTF-8`")
-    if missing := [name for name, columns in found.items() if not columns and name not in optional]:
-        raise InputError(
-            f"line {first} has no column for {', '.join(missing)}; it has {', '.join(header)[:200]}"
-        )
-    if twice := [name for name, columns in found.items() if len(columns) > 1]:
-        raise InputError(f"line {first} has two columns for {twice[0]}; keep one")
-    body = (line.strip("\n ") for line in lines[first:])
-    for number, cells in enumerate(csv.reader(body, delimiter=mark, skipinitialspace=True), first + 1):
-        if not "".join(cells).strip() or cells[0].startswith("# ") or cells == header:
-            continue
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(
-                f"line {number} has more cells than the header; with decimal commas, separate cells by `;`"
-            )
-        yield (
-            number,
-            [
-                _number(cells, *columns[0], name, number, name in optional) if columns else math.nan
-                for name, columns in found.items()
-            ],
-        )
-
-
-def _number(cells: list[str], index: int, factor: float, name: str, line: int, optional: bool) -> float:
-    cell = cells[index].strip() if index < len(cells) else ""
-    if optional and cell.lower() in ("", "nan"):
-        return math.nan
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = math.nan
-    if not abs(value) < 1e18:
-        raise InputError(
-            f"line {line}: {name} is {cell[:30]!r}, which is no plain number; mend or remove the row"
-        )
-    return value * factor

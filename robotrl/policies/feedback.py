@@ -3,7 +3,7 @@
     command = middle + half range · squash(bias + gains·f + Σ weight·exp(−|sharpness·(f − centre)|² / 2))
 
 f are the Features of the state, of a clock's phase if that is an input, and of the last command, which lets a
-controller allow for a delay. Among a game's choices the highest wins, so there is neither squash nor last command.
+controller allow for a delay. Among discrete actions the highest wins, so there is neither squash nor last command.
 """
 
 import math

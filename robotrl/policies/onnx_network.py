@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotrl.errors import InputError
+from robotrl.errors import InputError, needs_extra
 
 MAX_BYTES = 8_000_000
 _KEY = "policy.file"
@@ -66,13 +66,9 @@ class Network:
 
 @lru_cache(4)  # a session cannot be pickled for a worker, so a Network holds none
 def _session(data: bytes) -> Any:
-    try:
+    with needs_extra("onnx", "policy.name"):
         import onnx
         import onnxruntime
-    except ImportError:
-        raise InputError(
-            "ONNX is not installed: install robotrl with its `onnx` extra", "policy.name"
-        ) from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:

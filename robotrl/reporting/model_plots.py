@@ -17,7 +17,7 @@ def forecasts(history: History) -> bytes | None:
     """The first and the last planned trials of the search, and the result."""
     plans, model = history.plans, history.summary.header.model
     tried = [
-        (f"Trial {number}" + ", with noise not foretold" * plan["noisy"], plan, trace)
+        (f"Trial {number}" + ", with noise not predicted" * plan["noisy"], plan, trace)
         for number, plan, trace in plans
         if trace
     ]
@@ -41,7 +41,7 @@ def forecasts(history: History) -> bytes | None:
         for axes, name in zip(column, names, strict=True):
             low, middle, high = plan["forecast"][name]["band"]
             times = plan["step_s"] * np.arange(len(middle))
-            axes.fill_between(times, low, high, color=BLUE, alpha=0.18, lw=0, label="95 % band, foretold")
+            axes.fill_between(times, low, high, color=BLUE, alpha=0.18, lw=0, label="95 % band, predicted")
             axes.plot(times, middle, color=BLUE, lw=0.8, label="its middle")
             axes.plot(
                 trace.times, trace.observations[:, places[name]], color="black", lw=1.2, label="measured"
@@ -69,7 +69,7 @@ def cost_by_experience(history: History) -> bytes:
     mark_stops(axes, [before[n - 1] for n in history.stops], 0.97)
     if as_cost:
         times = [before[n - 1] for n, _, _ in history.plans]
-        axes.plot(times, [plan["cost"] for _, plan, _ in history.plans], "s:", color=GREY, label="foretold")
+        axes.plot(times, [plan["cost"] for _, plan, _ in history.plans], "s:", color=GREY, label="predicted")
     if verdict := summary.verdict:
         mean, margin = cost(verdict.result.mean), verdict.result.high - verdict.result.mean
         axes.errorbar(before[-1], mean, margin, fmt="D", color="black", capsize=4, label="result")

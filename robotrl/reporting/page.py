@@ -63,7 +63,7 @@ def _differing(headers: Sequence[Header]) -> list[str]:
 def _pictures(run: RunFolder, history: History) -> Json:
     header, traces = history.summary.header, history.traces
     model = header.model
-    foretold = model_plots.forecasts(history) if history.plans else None
+    predicted = model_plots.forecasts(history) if history.plans else None
     traces = traces if model.joints else {}
     driven = _driving(history)
     shown = {} if driven else traces
@@ -73,7 +73,7 @@ def _pictures(run: RunFolder, history: History) -> Json:
         "ball": embed(SVG, ball_plots.ball_paths(model, traces)) if swung else None,
         "successes": embed(SVG, ball_plots.successes(history)) if history.successes else None,
         "sim2real": embed(SVG, plots.side_by_side(history)) if header.origin else None,
-        "forecasts": foretold and embed(SVG, foretold),
+        "forecasts": predicted and embed(SVG, predicted),
         "costs": embed(SVG, model_plots.cost_by_experience(history)) if history.plans else None,
         "picture": embed(SVG, value_plots.values_and_policy(history.picture)) if history.picture else None,
         "sections": [

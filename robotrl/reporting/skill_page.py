@@ -16,7 +16,7 @@ _DEMONSTRATIONS, _SYMBOLS, _PLANS = 6, 80, 50  # the most that are shown
 def render(folder: SkillFolder) -> str:
     origin, log = folder.origin(), folder.executions()
     domain, space = folder.domain() if folder.has_symbols() else None, Workspace(origin.model, Layout({}))
-    executions = log.executions if log else ()
+    executions = log.current if log else []
     with matplotlib.rc_context(plots.STYLE):
         drawn = [
             embed(SVG, skill_plots.cuts(each, space)) for each in origin.demonstrations[:_DEMONSTRATIONS]

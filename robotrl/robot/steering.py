@@ -18,15 +18,11 @@ class CommandEnvelope(NamedTuple):
     sideways_m_s: float  # 0 for legs that cannot step sideways
     turn_rad_s: float
 
-    def shares(self, commands: Array, beyond: bool = False) -> Array:
-        """Signed, of the nearest command within the envelope that points the same way, unless `beyond`."""
+    def shares(self, commands: Array) -> Array:
+        """Signed, of the nearest command within the envelope that points the same way."""
         tops = self._tops(commands)
         shares = np.divide(commands, tops, out=np.zeros_like(tops), where=tops > 0)
-        return (
-            shares
-            if beyond
-            else np.asarray(shares / np.maximum(abs(shares).sum(axis=-1, keepdims=True), 1.0))
-        )
+        return np.asarray(shares / np.maximum(abs(shares).sum(axis=-1, keepdims=True), 1.0))
 
     def commands(self, shares: Array) -> Array:
         return shares * self._tops(shares)

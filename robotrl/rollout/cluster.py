@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from robotrl.episode import Episode
-from robotrl.errors import InputError, RobotFault
+from robotrl.errors import InputError, RobotFault, needs_extra
 from robotrl.operator import Operator
 from robotrl.rollout.executors import Executor, Job, portions, run_jobs
 from robotrl.rollout.loop import Rollout
@@ -24,10 +24,8 @@ class ClusterExecutor(Executor):
         self, recipe: Callable[[], Rollout], address: str, operator: Operator, capacity: int
     ) -> None:
         self._capacity = capacity
-        try:
+        with needs_extra("dask"):
             import distributed
-        except ImportError:
-            raise InputError("--scheduler needs Dask: install robotrl with its `dask` extra") from None
         try:
             self._client: Any = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:

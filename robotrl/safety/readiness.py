@@ -64,7 +64,7 @@ def wait_until_cool(backend: Backend, limits: Limits, say: Callable[[str], None]
 
 
 def refuse_unless_sound(state: State, limits: Limits, names: list[str]) -> None:
-    """Faults that no hand on the robot can mend."""
+    """Faults that no hand on the robot can fix."""
     for channel in limits.channels(but="travel"):
         if not (read := np.isfinite(state[channel])).all():
             source = names[int(read.argmin())] if channel in JOINT_CHANNELS else "its sensor"

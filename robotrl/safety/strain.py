@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+import scipy
 
 from robotrl.episode import Episode, Trace
 from robotrl.safety.limits import Limits
@@ -24,13 +24,17 @@ def strain(trace: Trace, limits: Limits) -> float:
     shares = [0.0]
     if len(trace.times) > 1 and "tilt" in limits.watched:
         # The median drops one wild sample.
-        upright = np.cos(median_filter(trace.resampled("tilt", trace.times), (3, 1))).prod(axis=1).min()
+        upright = (
+            np.cos(scipy.ndimage.median_filter(trace.resampled("tilt", trace.times), (3, 1)))
+            .prod(axis=1)
+            .min()
+        )
         shares.append(math.degrees(math.acos(upright)) / limits.settings.max_tilt_deg)
     if len(trace.times) > 1 and "load" in limits.watched:
         steps = max(round(_LOAD_WINDOW_S * (len(trace.times) - 1) / trace.times[-1]), 1)
         loads = abs(trace.resampled("load", trace.times))
         # The limit also trips, in the end, on a load that is beyond it for a third of the time.
         often = np.sort(loads, axis=0)[round(2 / 3 * (len(loads) - 1))]
-        load = max(uniform_filter1d(loads, steps, axis=0).max(), often.max())
+        load = max(scipy.ndimage.uniform_filter1d(loads, steps, axis=0).max(), often.max())
         shares.append((load / limits.settings.max_load - _EASY_LOAD) / (1 - _EASY_LOAD))
     return round(float(max(shares)), 4)

@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from robotrl.episode import Trace
 from robotrl.errors import InputError
-from robotrl.files import parse_json, read_limited, write_whole
+from robotrl.files import read_stored, write_whole
 from robotrl.store.folder import read_trace, write_trace
 from robotrl.store.records import Stored
 
@@ -17,7 +17,6 @@ SUMMARY = "drive.json"
 MOST_DRIVES = 1000
 MOST_TRIM_RAD_M = 2.0
 _MAX_BYTES = 5_000_000
-_Kind = TypeVar("_Kind", bound=Stored)
 
 Ending = Literal["finished", "stopped", "fault", "unfinished"]
 
@@ -81,7 +80,7 @@ class DriveFolder:
         write_whole(self.path / SUMMARY, summary.model_dump_json(indent=2).encode() + b"\n")
 
     def summary(self) -> DriveSummary:
-        return _read(self.path / SUMMARY, DriveSummary)
+        return read_stored(self.path / SUMMARY, _MAX_BYTES, DriveSummary, FORMAT)
 
     def trace(self, name: Literal["whole", "recent"]) -> Trace | None:
         """None for a drive that ended before it began."""
@@ -90,19 +89,13 @@ class DriveFolder:
 
 def read_trims(run: Path) -> dict[str, float]:
     """For each robot that has one, by what it ran on."""
-    return _read(path, _Trims).rad_per_m if (path := run / "trim.json").exists() else {}
+    return (
+        read_stored(path, _MAX_BYTES, _Trims, FORMAT).rad_per_m
+        if (path := run / "trim.json").exists()
+        else {}
+    )
 
 
 def save_trim(run: Path, robot: str, rad_per_m: float) -> None:
     trims = _Trims(rad_per_m=read_trims(run) | {robot: rad_per_m})
     write_whole(run / "trim.json", json.dumps(trims.model_dump(), indent=2).encode() + b"\n")
-
-
-def _read(path: Path, kind: type[_Kind]) -> _Kind:
-    try:
-        data = parse_json(read_limited(path, _MAX_BYTES).decode("utf-8-sig"))
-        if data["format"] > FORMAT:
-            raise InputError(f"{path} has format {data['format']}; upgrade robotrl to open it")
-        return kind.model_validate(data)
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged; restore or delete it") from None

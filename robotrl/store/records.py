@@ -204,7 +204,7 @@ class Round(Stored):
 
 
 class Checkpoint(Stored):
-    """The result of a searcher's dear work."""
+    """The result of a searcher's expensive work."""
 
     type: Literal["checkpoint"] = "checkpoint"
     name: str

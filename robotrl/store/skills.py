@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Collection
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from robotrl.errors import InputError
-from robotrl.files import parse_json, read_limited, write_whole
+from robotrl.files import read_stored, write_whole
 from robotrl.policies.skills.format import FILE, SkillSet, read_skills
 from robotrl.robot.spec import RobotModel
 from robotrl.store.records import Stored
@@ -210,10 +210,4 @@ class SkillFolder:
     def _read(self, name: str, kind: type[_Kind], lack: str) -> _Kind:
         if not (path := self.path / name).is_file():
             raise InputError(f"{self.path} holds {lack}")
-        try:
-            data: Any = parse_json(read_limited(path, _MAX_BYTES).decode("utf-8-sig"))
-            if data["format"] > FORMAT:
-                raise InputError(f"{path} has format {data['format']}; upgrade robotrl to open it")
-            return kind.model_validate(data)
-        except (ValidationError, ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is damaged; restore it") from None
+        return read_stored(path, _MAX_BYTES, kind, FORMAT)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from robotrl.episode import Ending, Episode, Trace
 from robotrl.robot.spec import RobotModel
@@ -63,7 +63,7 @@ def signals(model: RobotModel, trial: Episode, replays: list[Episode]) -> list[S
                 values = _from_the_start(values, channel("heading") if posed else 0 * values)[
                     ..., : 1 + posed
                 ]
-            smooth = gaussian_filter1d(values, smoothing_s / step_s, axis=1)
+            smooth = scipy.ndimage.gaussian_filter1d(values, smoothing_s / step_s, axis=1)
             found.append(Signal(smooth[:, :: max(int(smoothing_s / step_s), 1)], error, rate * times[-1]))
     for name, (error, least) in _SWINGS.items():
         if name in seen:

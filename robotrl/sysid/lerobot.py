@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
-from robotrl.errors import InputError
+from robotrl.errors import InputError, needs_extra
 from robotrl.files import read_validated
 from robotrl.robot.spec import RobotModel
 from robotrl.sysid.recordings import MIN_S, Recording
@@ -108,11 +108,9 @@ def _on_steps(values: Array, motor: _Motor, unit: str) -> bool:
 
 
 def _frames(folder: Path, states: int, actions: int) -> dict[str, Any]:
-    try:
+    with needs_extra("lerobot"):
         import pyarrow
         from pyarrow import dataset
-    except ImportError:
-        raise InputError("a LeRobot dataset needs pyarrow: pip install 'robotrl[lerobot]'") from None
     widths = {_STATE: states, _ACTION: actions, "timestamp": 0, "episode_index": 0}
     try:
         data = dataset.dataset(list(map(str, sorted(folder.glob("data/*/*.parquet")))), format="parquet")

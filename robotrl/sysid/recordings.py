@@ -9,12 +9,12 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.files import read_limited
-from robotrl.policies.demonstration import csv_rows
 from robotrl.robot.backend import Caps
 from robotrl.robot.spec import RobotModel
 from robotrl.safety.limits import LimitsSection
 from robotrl.store.folder import RunFolder
 from robotrl.store.records import Tried
+from robotrl.tables import csv_rows
 from robotrl.types import Array
 
 MAX_BYTES = 50_000_000

@@ -9,7 +9,7 @@ import numpy as np
 from robotrl.robot.servo import Servo
 from robotrl.sysid.bench_logs import STEP_S, BenchLog
 from robotrl.types import ALL, GRAVITY_M_S2, Array, Rows, clip
-from robotrl_sim.actuator import Actuators, Drive
+from robotrl_sim.actuator import Actuators, MotorDrive
 from robotrl_sim.servos import TICK_S, Servos
 
 _POPULATION = 32
@@ -35,7 +35,7 @@ class _Pendulums:
         self.angles, self.rotor_speeds, self.gear_nm = angles, 0 * angles, 0 * angles
         self.path: list[Array] = []
 
-    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+    def advance(self, rows: Rows, drive: MotorDrive) -> tuple[Array, Array]:
         angle, speed, (pushes, speeds) = self.angles, self.rotor_speeds, np.empty((2, *drive.demand_nm.shape))
         yielding, least = 1 / (self._momentum + drive.damping), -drive.most_nm
         grip = drive.friction_nm * yielding

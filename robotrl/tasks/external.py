@@ -29,7 +29,7 @@ class Step(NamedTuple):
     observation: Array
     reward: float
     terminal: bool
-    capped: bool = False  # by the game itself
+    capped: bool = False  # by the environment itself
 
 
 class Batch(Protocol):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, JsonValue
 
-from robotrl.errors import InputError
+from robotrl.errors import InputError, needs_extra
 from robotrl.robot.command import Command
 from robotrl.robot.observation import Signal
 from robotrl.tasks.base import RewardOptions
@@ -35,12 +35,8 @@ class GymnasiumEnv(ExternalEnv):
     Options = GymOptions
 
     def __init__(self, options: Any) -> None:
-        try:
+        with needs_extra("gymnasium", "task.name"):
             import gymnasium
-        except ImportError:
-            raise InputError(
-                "Gymnasium is not installed: install robotrl with its `gymnasium` extra", "task.name"
-            ) from None
         with _blamed("task.arguments" if options.arguments else "task.id"):
             self._env = env = _made(gymnasium, options)
         seen, self._actions = env.observation_space, env.action_space
@@ -133,12 +129,8 @@ def _made(gymnasium: Any, options: GymOptions) -> Any:
 
 
 def _library(module: str, extra: str) -> Any:
-    try:
+    with needs_extra(extra, "task.id"):
         return import_module(module)
-    except ImportError:
-        raise InputError(
-            f"this game is not installed: install robotrl with its `{extra}` extra", "task.id"
-        ) from None
 
 
 def _image(space: Any) -> tuple[Any, float]:

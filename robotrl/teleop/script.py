@@ -9,8 +9,8 @@ import numpy as np
 
 from robotrl.errors import InputError
 from robotrl.files import read_limited
-from robotrl.policies.demonstration import csv_rows
 from robotrl.robot.steering import CommandEnvelope
+from robotrl.tables import csv_rows
 from robotrl.teleop.pilot import STILL, Orders, Pilot
 from robotrl.types import vec3
 

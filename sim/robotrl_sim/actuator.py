@@ -80,7 +80,7 @@ class Actuators:
         return self.heat_rise_c * (self.stall_current_a / self.continuous_current_a) ** 2
 
 
-class Drive(NamedTuple):
+class MotorDrive(NamedTuple):
     """The law over one tick, which an engine integrates by itself.
 
     In each physics step the rotor feels clip(demand − stiffness·angle, ±most) − damping·speed, and friction.

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from robotrl.robot.body import from_rpy, rotation
 from robotrl.robot.engines import require_engine
@@ -76,7 +76,7 @@ class Plant:
         servos.gain[:] = (
             built.figure("gain_per_rad") if self._by_position else 1 / model.figure("stall_torque_nm")
         )
-        # With Coulomb's friction alone, a Drive holds for any length of time.
+        # With Coulomb's friction alone, a MotorDrive holds for any length of time.
         self._tick_steps = max(int((1 if figures.plain else TICK_S / settings.substeps) / dt + 1e-9), 1)
         self._ramps = built.figure("acceleration_rad_s2")
         self._offsets = np.zeros_like(servos.gain)
@@ -303,4 +303,4 @@ def _set_down(outline: Array, roll_rad: float, yaw_rad: float, ground: Ground) -
     x, y, z = rotation((0, 0, 1), yaw_rad) @ outline.T
     turn = ground.turn @ from_rpy(roll_rad, 0.0, yaw_rad)
     place = ground.turn[:, 2] * (0.001 + (ground.heights(x, y) - z).max())
-    return np.append(place, np.roll(Rotation.from_matrix(turn).as_quat(), 1))
+    return np.append(place, np.roll(scipy.spatial.transform.Rotation.from_matrix(turn).as_quat(), 1))

@@ -5,10 +5,10 @@ import numpy as np
 from robotrl.robot.servo import ROOM_C
 from robotrl.types import Array, Rows, clip
 from robotrl_sim import actuator
-from robotrl_sim.actuator import Actuators, Drive
+from robotrl_sim.actuator import Actuators, MotorDrive
 from robotrl_sim.engines.base import Joints
 
-TICK_S = 0.02  # the longest time for which an engine is given one Drive
+TICK_S = 0.02  # the longest time for which an engine is given one MotorDrive
 _JAM_NM = 1e4
 
 
@@ -79,7 +79,7 @@ class Servos:
             full, braking = left * full, left * braking
             friction = actuator.friction_nm(figures, full * duty - braking * speed, joints.gear_nm, speed)
         slope = full * self.gain
-        drive = Drive(
+        drive = MotorDrive(
             slope[:, None] * goals,
             slope * self._by_position,
             full * self.cap,

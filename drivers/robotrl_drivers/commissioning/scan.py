@@ -1,4 +1,4 @@
-"""Say what is on a port, and what is amiss with it."""
+"""Say what is on a port, and what is wrong with it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field

@@ -63,13 +63,24 @@ class Guardian(Gate):
         self._socket, theirs = socket.socketpair()
         self._number, self._persists = 0, bool(ids)
         names = (Path(link.name).resolve(), lasting_name(link.name) or "")
-        heir = ("-P", "-m", "robotrl_drivers.guardian.release", link.fd, *names, link.baud, bus, *ids)
+        release_command = (
+            "-P",
+            "-m",
+            "robotrl_drivers.guardian.release",
+            link.fd,
+            *names,
+            link.baud,
+            bus,
+            *ids,
+        )
         with theirs, socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(address))
             listener.listen()
             fds = (link.fd, theirs.fileno(), listener.fileno())
             frames = ",".join(frame.hex() for frame in release.frames)
-            arguments = map(str, (*fds, address, frames, release.gap_s, LEASE_S, *(heir if ids else ())))
+            arguments = map(
+                str, (*fds, address, frames, release.gap_s, LEASE_S, *(release_command if ids else ()))
+            )
             # In a session of its own, it outlasts Ctrl-C, Ctrl-Z and a kill of the whole job.
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", process.__file__, *arguments],

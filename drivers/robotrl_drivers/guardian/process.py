@@ -71,7 +71,14 @@ class _Watch:
 
 
 def main(
-    port: str, owner: str, listener: str, address: str, release: str, gap_s: str, lease_s: str, *heir: str
+    port: str,
+    owner: str,
+    listener: str,
+    address: str,
+    release: str,
+    gap_s: str,
+    lease_s: str,
+    *release_command: str,
 ) -> None:
     # It ends when its owner does. No signal that is sent to both may end it first.
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
@@ -86,9 +93,9 @@ def main(
         if watch.deadline_s is not None:
             watch.trip(HUNG)
         Path(address).unlink(missing_ok=True)
-        if watch.deadline_s is not None and heir:
+        if watch.deadline_s is not None and release_command:
             fcntl.flock(watch.port, fcntl.LOCK_UN)
-            os.execv(sys.executable, [sys.executable, *heir])
+            os.execv(sys.executable, [sys.executable, *release_command])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeInt
 
-from robotrl.errors import InputError, RobotFault
+from robotrl.errors import InputError, RobotFault, needs_extra
 from robotrl.options import Options
 from robotrl.robot.sensor import Sensor, Site
 
@@ -24,10 +24,8 @@ _OLDEST_S = 1.0  # a frame's stamp that is further from now is on some other clo
 
 
 def opencv() -> Any:
-    try:
+    with needs_extra("camera"):
         import cv2
-    except ImportError:
-        raise InputError("this needs OpenCV: install robotrl with its `camera` extra") from None
     return cv2
 
 

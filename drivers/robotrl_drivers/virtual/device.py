@@ -35,7 +35,7 @@ class Quirks:
     collides: bool = True  # two servos of one ID garble each other, and are not heard in turn
 
 
-class Drive(NamedTuple):
+class ServoCommand(NamedTuple):
     """What a servo asks of its motor."""
 
     cap: float  # a share of full duty; 0 is limp
@@ -64,7 +64,7 @@ class Device(ABC):
         """Let time pass. True if that changed what the motors do."""
 
     @abstractmethod
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[ServoCommand]:
         """One for each joint."""
 
     def reachable(self) -> list[bool]:
@@ -88,8 +88,8 @@ class VirtualBoard(Device):
     def fit_imu(self) -> None:
         """Give it an IMU, if it can take one."""
 
-    def drive(self, joint: int, on: bool, count: float, counts_per_s: float) -> Drive:
+    def drive(self, joint: int, on: bool, count: float, counts_per_s: float) -> ServoCommand:
         """A speed of zero means no cap."""
         mount = self.mounts[joint]
         angle = mount.direction * (count - mount.zero) / mount.counts_per_rad
-        return Drive(on, counts_per_s / mount.counts_per_rad or math.inf, self._gains[joint], angle)
+        return ServoCommand(on, counts_per_s / mount.counts_per_rad or math.inf, self._gains[joint], angle)

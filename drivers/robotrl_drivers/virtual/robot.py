@@ -15,7 +15,7 @@ from robotrl_drivers.buses.registry import BUSES
 from robotrl_drivers.calibration import Calibration, JointCalibration, usable_range
 from robotrl_drivers.virtual.board import FIELDS, Board
 from robotrl_drivers.virtual.camera import VirtualCamera
-from robotrl_drivers.virtual.device import Device, Drive, Quirks
+from robotrl_drivers.virtual.device import Device, Quirks, ServoCommand
 from robotrl_drivers.virtual.plant import Plant
 from robotrl_drivers.virtual.wire import Wire
 from robotrl_drivers.wiring import Line
@@ -73,7 +73,7 @@ class VirtualRobot:
         self._hand: Iterator[Array] | None = None
         self._state: State | None = None
         self._settings = np.zeros((4, len(self.model.joints)))  # as last given to the plant
-        self._drives: list[Drive] = []
+        self._drives: list[ServoCommand] = []
         self.refresh()
 
     def guide(self, poses: Iterator[Array], period_s: float) -> None:

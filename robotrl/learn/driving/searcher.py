@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-from cmaes import CMA
 from pydantic import Field
 
 from robotrl.episode import Episode, Proposal, Scenario
@@ -257,4 +256,6 @@ def shove_m_s(policy: Drivable) -> float:
 
 
 def _cma(mean: Array, step: float, population: int) -> Any:
+    from cmaes import CMA  # slow to import, and most commands need only this file's constants
+
     return CMA(mean.copy(), step, np.tile([0.0, 1.0], (len(mean), 1)), population_size=population)

@@ -157,7 +157,7 @@ class Dynamics:
         sums = kernels.at(self.inputs(features, commands)) @ kernels.beta[..., None].astype(FAST)
         return np.asarray(sums[..., 0].T * kernels.signal)
 
-    def hopeful(self, features: Array, commands: Array) -> Array:
+    def optimistic(self, features: Array, commands: Array) -> Array:
         """The means; but the learnt reward and the currents are higher where they are in doubt."""
         outputs, inputs = self.means(features, commands), self.inputs(features, commands)
         kernels = self.kernels

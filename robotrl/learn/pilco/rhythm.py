@@ -30,7 +30,7 @@ def rhythm(inference: Inference, costs: Sequence[Cost], effort: float, rng: Rng)
             drive = waves[:, 0] + np.einsum("wc,wcj->wj", seen[:, clock], waves[:, 1:])
             commands = inference.limited(inference.ramped(step, squash(drive)), states)[1]
             steady = inference.grown[step] == inference.grown[-1]
-            outputs.append(dynamics.hopeful(seen, commands) if steady else dynamics.means(seen, commands))
+            outputs.append(dynamics.optimistic(seen, commands) if steady else dynamics.means(seen, commands))
             states = dynamics.following(states, commands, outputs[-1])
             totals += sum(cost.sampled(seen)[0] for cost in costs)
         totals -= inference.earned(np.array(outputs))[0]

@@ -129,7 +129,7 @@ class WarmStart:
         arrival = costs[:, order[0]].argmin() + 1
         return states[arrival, order[0]], list(states[:arrival, order[0]]), list(elite[:arrival, 0])
 
-    def _followed(self, plan: list[tuple[Array, Array, Array]], pupil: Array | None) -> tuple[Array, Array]:
+    def _followed(self, plan: list[tuple[Array, Array, Array]], student: Array | None) -> tuple[Array, Array]:
         """The features that the feedback met while on course, and its commands there."""
         inference, dynamics, rng = self._inference, self._dynamics, self._rng
         draws, seen, given = Draws(dynamics, _PARTICLES, rng), [], []
@@ -140,7 +140,7 @@ class WarmStart:
             states[lost] = rng.normal(state, _JOSTLE, (lost.sum(), len(state)))
             seen.append(dynamics.features.of(states))
             given.append(np.clip(command - self._apart(states, state) @ gain.T, -1, 1))
-            wanted = given[-1] if pupil is None else inference.policy.law(pupil).command(seen[-1])
+            wanted = given[-1] if student is None else inference.policy.law(student).command(seen[-1])
             sent = np.clip(rng.normal(wanted, _JOSTLE), -1, 1)
             outputs = rng.normal(draws(dynamics.inputs(seen[-1], sent))[0].T, np.sqrt(dynamics.noise))
             states = dynamics.following(states, sent, outputs)

@@ -23,7 +23,7 @@ from robotrl.types import Array, Rng
 _NUDGE = 1e-4
 _MAX_BASELINE_INPUTS = 8
 _LEAST_SCALE = 0.02
-_GAME_UNITS = 5.0  # ranges of an action: nothing in a game can be hurt
+_EXTERNAL_UNITS = 5.0  # ranges of an action: nothing in an external environment can be hurt
 
 
 class GradientOptions(Options):
@@ -42,7 +42,7 @@ class Reinforce(Searcher):
         model = problem.spec.model
         unit = float(model.figure("stall_torque_nm").min()) if model.command.sets_torque else 1.0
         if not model.joints:
-            unit = _GAME_UNITS * min(high - low for low, high in problem.spec.commands.values())
+            unit = _EXTERNAL_UNITS * min(high - low for low, high in problem.spec.commands.values())
         self._noise_std: float = options.noise * unit
         self._scale, self._last = 1.0, np.zeros_like(self.centre)
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from robotrl.episode import Episode, Proposal, scores
 from robotrl.errors import InputError
 from robotrl.learn.base import Problem, Searcher
-from robotrl.learn.values.moves import Moves, moves_of, retold
+from robotrl.learn.values.moves import Moves, moves_of, relabelled
 from robotrl.learn.values.successive_halving import SuccessiveHalving
 from robotrl.options import Options
 from robotrl.policies.values.bases import Table
@@ -95,7 +95,7 @@ class ValueLearner(Searcher):
             return
         if self.problem.relabel:
             copies = max(self.memory // (5 * len(new[0].choice)), 1)
-            new.insert(0, retold(new[0], self.problem.relabel, min(copies, self.basis.size), self.rng))
+            new.insert(0, relabelled(new[0], self.problem.relabel, min(copies, self.basis.size), self.rng))
         moves = Moves.joined([*self._recorded, *new]).rows(slice(-self.memory, None))
         self._recorded, count = [moves], min(sum(len(part.choice) for part in new), len(moves.choice))
         if len(self._scaling) and self.told in _RESCALED_AFTER and not self.prior.any():

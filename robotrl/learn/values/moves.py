@@ -66,7 +66,7 @@ def moves_of(episode: Episode, choices: Choices, discount: float) -> list[Moves]
     return found
 
 
-def retold(moves: Moves, relabel: GoalRelabeller, copies: int, rng: Rng) -> Moves:
+def relabelled(moves: Moves, relabel: GoalRelabeller, copies: int, rng: Rng) -> Moves:
     """The same motions, as if the goal had lain elsewhere. One that a trial's end cut short is left out."""
     many = moves.rows(np.repeat(np.flatnonzero((moves.discount > 0) | moves.stopped), copies))
     before, after, reward, arrived = relabel(many.before, many.after, many.seconds, rng)

@@ -1,4 +1,4 @@
-"""Q-learning that sweeps over every recorded move until the table settles, since robot time is dear."""
+"""Q-learning that sweeps over every recorded move until the table settles, since robot time is expensive."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """True online Sarsa(λ) (van Seijen and Sutton 2014), run over each trial once it has ended.
 
-Trials are dear, so some earlier ones are then run over again. There the next choice is the one that the policy
+Trials are expensive, so some earlier ones are then run over again. There the next choice is the one that the policy
 would make now, and the trace is cut where the trial chose another.
 """
 
@@ -54,7 +54,7 @@ class Sarsa(ValueLearner):
         # Smooth features cannot tell choices apart finely, so each choice's weights go most of the way with the one
         # that was made. Otherwise the greedy policy follows whichever is stale.
         shared = 0.0 if isinstance(self.basis, Table) else _SHARED
-        shares, foreseen = (shared + (1 - shared) * np.eye(len(weights)))[..., None], 0.0
+        shares, q_old = (shared + (1 - shared) * np.eye(len(weights)))[..., None], 0.0
         for row, choice, reward, discount, then in zip(range(count), *columns, strict=True):
             if row % _CHUNK == 0:
                 before, after = (
@@ -66,7 +66,7 @@ class Sarsa(ValueLearner):
             value, onward = weights[choice] @ features, weights @ after[row % _CHUNK] + barred[row]
             taken = then if fresh and then >= 0 else onward.argmax()
             eligible += (1 - eligible[choice] @ features) * step
-            weights += (reward + discount * onward[taken] - foreseen) * eligible
-            weights -= (value - foreseen) * step
+            weights += (reward + discount * onward[taken] - q_old) * eligible
+            weights -= (value - q_old) * step
             eligible *= discount * self.options.trace * (taken == then)
-            foreseen = onward[taken]
+            q_old = onward[taken]

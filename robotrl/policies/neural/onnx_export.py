@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robotrl.errors import InputError
+from robotrl.errors import needs_extra
 from robotrl.policies.neural.network import Network
 from robotrl.types import Array, Json
 
@@ -14,10 +14,8 @@ _OPSET, _IR_VERSION = 17, 8  # which runtimes have read since 2022
 
 def to_onnx(network: Network, weights: Array, about: Json) -> bytes:
     """`about` becomes the model's metadata, each value as JSON."""
-    try:
+    with needs_extra("onnx"):
         from onnx import TensorProto, helper, numpy_helper
-    except ImportError:
-        raise InputError("ONNX is not installed: install robotrl with its `onnx` extra") from None
     nodes, constants = list[Any](), list[Any]()
 
     def node(kind: str, *inputs: Any, **attributes: Any) -> str:

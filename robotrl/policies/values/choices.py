@@ -48,7 +48,7 @@ class Choices(ABC):
 
 
 class Commands(Choices):
-    """Each holds one command: for a game's choices, each of them; else nothing, or one command at either end."""
+    """Each holds one command: for discrete actions, each of them; else nothing, or one command at either end."""
 
     def __init__(
         self, spec: RobotSpec, view: ObservationSpec, ranges: Mapping[str, tuple[float, float]], tick: int

@@ -1,4 +1,4 @@
-"""Options that lead to a game's bottlenecks (Sutton, Precup and Singh 1999; Şimşek and Barto 2008)."""
+"""Options that lead to an environment's bottlenecks (Sutton, Precup and Singh 1999; Şimşek and Barto 2008)."""
 
 from collections.abc import Iterator, Sequence
 
@@ -46,7 +46,7 @@ def find_options(shape: tuple[int, int], pairs: np.ndarray, after: np.ndarray, c
 
 
 class Subgoals(Commands):
-    """A game's own choices, then the options. One ends on leaving its region, or if it is going nowhere."""
+    """An environment's own choices, then the options. One ends on leaving its region, or if it is going nowhere."""
 
     def __init__(self, spec: RobotSpec, view: ObservationSpec, options: Sequence[Json]) -> None:
         super().__init__(spec, view, spec.commands, 1)

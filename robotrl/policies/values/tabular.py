@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from robotrl.types import Array
 
@@ -13,7 +13,7 @@ _MAX_SWEEPS = 2000
 @dataclass(frozen=True)
 class Tabular:
     rewards: Array  # (states, choices), discounted within the choice; −∞ where it is not to be had
-    onward: csr_array  # (states · choices, states): the chance of ending there, times γ to the duration
+    onward: "scipy.sparse.csr_array"  # (states · choices, states): the chance of ending there, times γ to the duration
 
     @classmethod
     def from_samples(
@@ -28,7 +28,9 @@ class Tabular:
         """Means over each pair's samples. A pair is state · choices + choice. One with none is worth `otherwise`."""
         counts = np.bincount(pairs, minlength=shape[0] * shape[1])
         means = np.bincount(pairs, rewards / counts[pairs], len(counts))
-        onward = csr_array((discounts / counts[pairs], (pairs, after)), shape=(len(counts), shape[0]))
+        onward = scipy.sparse.csr_array(
+            (discounts / counts[pairs], (pairs, after)), shape=(len(counts), shape[0])
+        )
         return cls(np.where(counts.reshape(shape) > 0, means.reshape(shape), otherwise), onward)
 
     def sweep(self, values: Array) -> Array:

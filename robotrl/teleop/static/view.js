@@ -118,7 +118,7 @@ export class View {
     this.draw();
   }
 
-  // With no graphics card a picture is dear, and would hold up the commands. Then it is coarser, and rarer.
+  // With no graphics card a picture is expensive, and would hold up the commands. Then it is coarser, and rarer.
   async draw() {
     this.wanted = true;
     if (this.drawing) return;

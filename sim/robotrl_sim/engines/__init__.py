@@ -1,1 +1,1 @@
-"""Adapters from a robot, its scene and its servos' Drive to a physics engine."""
+"""Adapters from a robot, its scene and its servos' MotorDrive to a physics engine."""

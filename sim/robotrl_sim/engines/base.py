@@ -8,7 +8,7 @@ import numpy as np
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rows
-from robotrl_sim.actuator import Drive
+from robotrl_sim.actuator import MotorDrive
 from robotrl_sim.scene import Scene
 from robotrl_sim.scene.ground import Laid
 from robotrl_sim.scene.objects import Solids
@@ -26,7 +26,7 @@ class Joints(Protocol):
     rotor_speeds: Array
     gear_nm: Array  # what the gears pass on to the links
 
-    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+    def advance(self, rows: Rows, drive: MotorDrive) -> tuple[Array, Array]:
         """Step these robots. Returns each step's clipped torque and rotor speed, for every robot."""
 
 
@@ -53,7 +53,7 @@ class Engine(ABC):
     def place(self, row: int, placement: Placement, variation: Variation) -> None: ...
 
     @abstractmethod
-    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]: ...
+    def advance(self, rows: Rows, drive: MotorDrive) -> tuple[Array, Array]: ...
 
     @abstractmethod
     def lay(self, row: int, ground: Ground, laid: Laid) -> None:

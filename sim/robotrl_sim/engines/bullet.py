@@ -11,7 +11,7 @@ import numpy as np
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import Ground
 from robotrl.types import GRAVITY_M_S2, Array, Rows
-from robotrl_sim.actuator import Drive
+from robotrl_sim.actuator import MotorDrive
 from robotrl_sim.engines.base import MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.bullet_ground import BulletGround
 from robotrl_sim.engines.bullet_objects import BulletObjects
@@ -48,7 +48,7 @@ class BulletEngine(Engine):
         self.angles[row], self.speeds[row] = (part[: self.angles.shape[1]] for part in placement[:2])
         self.rotor_speeds[row], self.gear_nm[row], self.blown[row] = self.speeds[row], 0.0, False
 
-    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+    def advance(self, rows: Rows, drive: MotorDrive) -> tuple[Array, Array]:
         taken = np.zeros((*drive.demand_nm.shape, 3))
         for row in range(len(taken))[rows] if isinstance(rows, slice) else rows:
             world, own = self._worlds[row], list[float]()

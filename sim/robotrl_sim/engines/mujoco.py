@@ -9,7 +9,7 @@ from mujoco.batch import Batch
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.terrain import Ground
 from robotrl.types import Array, Rows, clip
-from robotrl_sim.actuator import Drive
+from robotrl_sim.actuator import MotorDrive
 from robotrl_sim.engines.base import GEAR_STIFFNESS, MAX_JOINT_SPEED_RAD_S, Engine, Placement
 from robotrl_sim.engines.gearing import Gearing, placed_hinges
 from robotrl_sim.engines.mujoco_objects import MujocoObjects
@@ -90,7 +90,7 @@ class MujocoEngine(Engine):
         self.speeds[row] = self.rotor_speeds[row] = placement.speeds[:count]
         self.gear_nm[row] = self._twist[row] = self.blown[row] = 0
 
-    def advance(self, rows: Rows, drive: Drive) -> tuple[Array, Array]:
+    def advance(self, rows: Rows, drive: MotorDrive) -> tuple[Array, Array]:
         q, v, demand = self._q, self._v, drive.demand_nm
         np.negative(drive.stiffness, self._bias)
         self._range[..., 0], self._range[..., 1] = -drive.most_nm, drive.most_nm

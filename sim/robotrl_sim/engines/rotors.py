@@ -4,7 +4,7 @@ A geared rotor has far more inertia than a small leg, and PyBullet has no joint 
 a state of its own here. For joint angle q and rotor angle r, in every physics step:
 
     gearbox = K·deadband(r − q) + K·dt/2·(r′ − q′)        applied to the joint
-    I·r″    = the Drive's torque − gearbox
+    I·r″    = the MotorDrive's torque − gearbox
 
 A share of the armature, 2.5·K·dt², moves to the link to keep that stable.
 """
@@ -103,7 +103,7 @@ class Rotors:
         self._rotors: list[list[float]] = np.column_stack([angles, speeds]).tolist()
 
     def torques(self, drive: list[list[float]], taken: list[float]) -> Torques:
-        """`drive` holds the robot's row of each part of a Drive but its demand.
+        """`drive` holds the robot's row of each part of a MotorDrive but its demand.
 
         Each step adds every joint's clipped torque, rotor speed and gearbox torque to `taken`.
         """
@@ -112,7 +112,7 @@ class Rotors:
 
         def geared(demands: list[float], states: Sequence[JointState]) -> list[float]:
             gears = []
-            for own, push, (angle, speed, _, _) in zip(fixed, demands, states):  # noqa: B905 (a keyword is dear)
+            for own, push, (angle, speed, _, _) in zip(fixed, demands, states):  # noqa: B905 (a keyword is expensive)
                 rotor, feedback, most, damping, friction, spring, gap, momentum = own
                 at, turning = rotor
                 push -= feedback * angle

@@ -105,7 +105,7 @@ class Document:
         try:
             parser.Parse(well_formed(data), True)
         except (expat.ExpatError, LookupError, ValueError) as error:
-            raise InputError(f"{self.path}: {error}. Mend the XML there, and save it as UTF-8") from None
+            raise InputError(f"{self.path}: {error}. Fix the XML there, and save it as UTF-8") from None
         return builder.close()
 
 

@@ -27,14 +27,14 @@ _BEARING_NM = 1e-4
 Span = tuple[float, float] | None
 
 
-class Drive(NamedTuple):
+class Transmission(NamedTuple):
     range_rad: Span  # the servo's
     linkage: Linkage | None
 
 
 def reduce_mechanisms(
     drawing: Drawing, body: Body, owners: list[int], configured: Callable[[str], LinkageSection | None]
-) -> tuple[Body, dict[str, Drive]]:
+) -> tuple[Body, dict[str, Transmission]]:
     """The body without cranks and rods, and its servos by name."""
     if len(drawing.closures) > _MAX_LOOPS:
         raise InputError(f"a robot may have at most {_MAX_LOOPS} closed loops")
@@ -57,14 +57,16 @@ class _Reduction:
         for leader in dict.fromkeys(tie.leader for tie in self._ties.values()):
             self._uncrank(leader)
 
-    def finish(self, configured: Callable[[str], LinkageSection | None]) -> tuple[Body, dict[str, Drive]]:
+    def finish(
+        self, configured: Callable[[str], LinkageSection | None]
+    ) -> tuple[Body, dict[str, Transmission]]:
         drawing, ties, gone = self._drawing, self._ties, self._gone
         driven = {linkage.hinge: servo for servo, linkage in self._linkages.items()}
         pins = self._pins - driven.keys() - ties.keys() - gone
         stiff = pins & drawing.stiff
         gone |= {name for name, tie in ties.items() if tie.leader in gone | stiff}
         body = locked(self._body, {name: drawing.assembled.get(name, 0.0) for name in gone | stiff}, gone)
-        links, drives = list(body.links), dict[str, Drive]()
+        links, drives = list(body.links), dict[str, Transmission]()
         for index, hinge in body.hinges.items():
             name = hinge.name
             if name in ties:
@@ -78,7 +80,7 @@ class _Reduction:
                     or self._linkages.get(servo)
                     or self._rack(hinge)
                 )
-                drives[servo] = Drive(hinge.range_rad, None)
+                drives[servo] = Transmission(hinge.range_rad, None)
                 if linkage:
                     hinge, drives[servo] = self._ranged(body, hinge, servo, linkage)
             links[index] = replace(links[index], hinge=hinge)
@@ -230,7 +232,7 @@ class _Reduction:
                 ]
                 gaps = np.hstack([np.broadcast_to(one - other, (len(nudges), 3)) for one, other in ends])
                 step = np.linalg.lstsq((gaps[:-1] - gaps[-1]).T / 1e-7, gaps[-1], rcond=1e-4)[0]
-                # A planar loop's two ends may lie a little apart along its axes, which no pin can mend.
+                # A planar loop's two ends may lie a little apart along its axes, which no pin can fix.
                 if abs(step).max() < _CLOSED_M and np.linalg.norm(gaps[-1]) < 0.002:
                     return guess
                 guess = guess - step / max(abs(step).max() / 0.3, 1)
@@ -298,7 +300,7 @@ class _Reduction:
         ].append(hinge.name)
         return Linkage(hinge.name, (0.0, hinge.range_rad[1] - hinge.range_rad[0]), (0.0, _STROKE_RAD))
 
-    def _ranged(self, body: Body, hinge: Hinge, servo: str, linkage: Linkage) -> tuple[Hinge, Drive]:
+    def _ranged(self, body: Body, hinge: Hinge, servo: str, linkage: Linkage) -> tuple[Hinge, Transmission]:
         """The hinge and its servo, each within what the other and the linkage allow."""
         crank = self._hinges[servo].range_rad if servo != hinge.name else None
         # Two points are a ratio, which holds at any angle.
@@ -326,7 +328,7 @@ class _Reduction:
         self._findings["driven through a linkage"].append(
             hinge.name + f" by {servo}" * (servo != hinge.name) + across
         )
-        return replace(hinge, range_rad=own), Drive(reach, linkage)
+        return replace(hinge, range_rad=own), Transmission(reach, linkage)
 
 
 def _gears_well(moved: float, output: Hinge) -> bool:

@@ -14,7 +14,7 @@ from robotrl.robot.servo import Servo
 from robotrl.robot.spec import Joint, RobotModel
 from robotrl_sim.importers.document import MAX_BYTES, Document
 from robotrl_sim.importers.drawing import Drawing, assemble
-from robotrl_sim.importers.mechanisms import Drive, reduce_mechanisms
+from robotrl_sim.importers.mechanisms import Transmission, reduce_mechanisms
 from robotrl_sim.importers.placeholders import doubts, lightest_kg, refuse_weightless
 from robotrl_sim.importers.upright import direction, upright
 from robotrl_sim.importers.urdf.reader import read_urdf
@@ -118,7 +118,7 @@ def _model(
     return given_home(drawn, home), bolted
 
 
-def _rating(drawing: Drawing, name: str, drive: Drive) -> tuple[float, float]:
+def _rating(drawing: Drawing, name: str, drive: Transmission) -> tuple[float, float]:
     """The file rates the joint, and the servo may lie behind a linkage."""
     effort, speed = drawing.ratings[name]
     if (linkage := drive.linkage) is None or linkage.hinge != name:

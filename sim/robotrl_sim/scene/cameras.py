@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from robotrl.robot.body import Shape, rotation
 from robotrl.robot.camera import SimulatedCamera
@@ -95,7 +95,10 @@ class Cameras:
             angles |= zip(model.passive, engine.passive()[0][row].tolist(), strict=True)
         if model.mount_m is None:
             base = engine.base()[0][row]
-            turn, shift = Rotation.from_quat(np.roll(base[3:], -1)).as_matrix(), base[:3]
+            turn, shift = (
+                scipy.spatial.transform.Rotation.from_quat(np.roll(base[3:], -1)).as_matrix(),
+                base[:3],
+            )
         poses = [(turn @ own, turn @ at + shift) for own, at in model.body.frames(angles)]
         states = engine.objects.read()[row] if model.objects else ()
         for each, (*place, yaw, travel) in zip(model.objects, states, strict=True):

@@ -22,7 +22,6 @@ TIMEOUT_S = 0.5
 POLL, ARM, GOALS, RELEASE, STATUS = 1, 2, 3, 4, 0x81
 # ARM holds this for each channel, in µs: least, most, first goal, most change in a frame. Zeros if unused.
 CHANNEL = struct.Struct("<4H")
-MAX_PAYLOAD = CHANNELS * CHANNEL.size
 _STATUS = struct.Struct("<BBi4H")
 _I2C_STATUS = struct.Struct(
     "<BH6I"

@@ -11,7 +11,7 @@ from robotrl.robot.state import State
 from robotrl_drivers.buses.board import PULSE_US
 from robotrl_drivers.buses.bridge import codec as bridge
 from robotrl_drivers.buses.bridge.codec import BridgeCodec, Power, Status
-from robotrl_drivers.virtual.device import Answer, Damage, Drive, Mounts, Quirks, VirtualBoard
+from robotrl_drivers.virtual.device import Answer, Damage, Mounts, Quirks, ServoCommand, VirtualBoard
 
 METRES_PER_COUNT = 0.0002
 SUPPLY_PER_VOLT = 3.0  # the divider from the servos' supply to A0
@@ -110,7 +110,7 @@ class VirtualBridge(VirtualBoard):
             self.power = Power.TIMED_OUT
         return expired
 
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[ServoCommand]:
         drives = []
         for index, mount in enumerate(self.mounts):
             _, most, _, stride = self._limits[mount.id - 1]

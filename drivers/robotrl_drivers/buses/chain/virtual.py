@@ -13,7 +13,7 @@ from robotrl.robot.state import JOINT_CHANNELS, State
 from robotrl_drivers.buses.chain.registers import OVERHEATED, Family
 from robotrl_drivers.buses.framing import BROADCAST, PING, READ, REBOOT, SYNC_READ, SYNC_WRITE, WRITE, Packet
 from robotrl_drivers.calibration import JointCalibration
-from robotrl_drivers.virtual.device import Answer, Damage, Device, Drive, Mounts, Quirks
+from robotrl_drivers.virtual.device import Answer, Damage, Device, Mounts, Quirks, ServoCommand
 
 _MAX_PARAMS = 1000
 _ABANDON_S = 0.01  # a real servo waits 1.5 ms within a frame; a pseudo-terminal's timing is coarser
@@ -172,7 +172,7 @@ class VirtualServo(ABC):
         """A reply's error byte."""
 
     @abstractmethod
-    def drive(self) -> Drive: ...
+    def drive(self) -> ServoCommand: ...
 
 
 class VirtualChain(Device):
@@ -218,7 +218,7 @@ class VirtualChain(Device):
     def tick(self, now_s: float) -> bool:
         return any([servo.tick(now_s) for servo in self.servos])  # noqa: C419 (each must run)
 
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[ServoCommand]:
         return [servo.drive() for servo in self.servos]
 
     def reachable(self) -> list[bool]:

@@ -8,7 +8,7 @@ from robotrl_drivers.buses.chain.registers import TURN
 from robotrl_drivers.buses.chain.virtual import Readings, VirtualServo
 from robotrl_drivers.buses.dynamixel.codec import ALERT
 from robotrl_drivers.buses.dynamixel.registers import DYNAMIXEL, FULL_DUTY, MODES, RAD_S_PER_COUNT
-from robotrl_drivers.virtual.device import Drive
+from robotrl_drivers.virtual.device import ServoCommand
 
 _RANGE, _LIMIT, _ACCESS = 4, 6, 7
 _FACTORY_GAINS = {"xl330": (400, 0), "xl430": (640, 4000), "xm430": (800, 0)}  # P and D
@@ -98,10 +98,12 @@ class VirtualDynamixel(VirtualServo):
     def error(self, number: int) -> int:
         return number | ALERT * bool(self["faults"] or (self.quirks.watchdog_alerts and self["watchdog"] < 0))
 
-    def drive(self) -> Drive:
+    def drive(self) -> ServoCommand:
         duty = self["drive_cap"] / FULL_DUTY
         if self["mode"] == MODES[Command.EFFORT]:
-            return Drive(self["torque"], math.inf, 0.0, self.direction * duty * self.servo.stall_torque_nm)
+            return ServoCommand(
+                self["torque"], math.inf, 0.0, self.direction * duty * self.servo.stall_torque_nm
+            )
         speed = self["speed_cap"] * RAD_S_PER_COUNT or math.inf
         gain = self["p_gain"] * self.servo.duty_per_gain
-        return Drive(self["torque"] * abs(duty), speed, gain, self.angle(self["goal"]))
+        return ServoCommand(self["torque"] * abs(duty), speed, gain, self.angle(self["goal"]))

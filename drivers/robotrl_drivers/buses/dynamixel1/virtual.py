@@ -4,7 +4,7 @@ import math
 
 from robotrl_drivers.buses.chain.virtual import Readings, VirtualServo
 from robotrl_drivers.buses.dynamixel1.registers import AX_SLOPE, DYNAMIXEL1, FULL_DUTY, most_drive
-from robotrl_drivers.virtual.device import Drive
+from robotrl_drivers.virtual.device import ServoCommand
 
 _RANGE, _INSTRUCTION = 0x08, 0x40
 
@@ -43,8 +43,10 @@ class VirtualDynamixel1(VirtualServo):
     def error(self, number: int) -> int:
         return self["faults"] | (number if number in (0, _RANGE) else _INSTRUCTION)
 
-    def drive(self) -> Drive:
+    def drive(self) -> ServoCommand:
         per_count, counts = self.servo.duty_per_gain, self["p_gain"]
         gain = per_count * counts if self.kind.wraps else 1 / (max(counts, 1) * self.kind.tick_rad)
         speed = self["speed_cap"] * self.kind.speed_rad_s or math.inf
-        return Drive(self["torque"] * self["drive_cap"] / FULL_DUTY, speed, gain, self.angle(self["goal"]))
+        return ServoCommand(
+            self["torque"] * self["drive_cap"] / FULL_DUTY, speed, gain, self.angle(self["goal"])
+        )

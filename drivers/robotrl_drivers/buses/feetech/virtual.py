@@ -6,7 +6,7 @@ import struct
 from robotrl_drivers.buses.chain.registers import OVERHEATED, OVERLOADED, TICK_RAD, TURN
 from robotrl_drivers.buses.chain.virtual import Readings, VirtualServo
 from robotrl_drivers.buses.feetech.registers import AMPS_PER_COUNT, FACTORY, FEETECH, FINE_SPEED, OVERCURRENT
-from robotrl_drivers.virtual.device import Drive
+from robotrl_drivers.virtual.device import ServoCommand
 
 _PRESENT = struct.Struct("<HHHBB")  # from the position to the temperature
 _RECENTRE = 128
@@ -85,7 +85,7 @@ class VirtualFeetech(VirtualServo):
     def error(self, number: int) -> int:
         return self["faults"]
 
-    def drive(self) -> Drive:
+    def drive(self) -> ServoCommand:
         faults = self["faults"] & self["protections"]
         cap = self["overload_drive"] / 100 if faults & OVERLOADED else min(self["drive_cap"] / 1000, 1.0)
         on = self["torque"] == 1 and not faults & OVERHEATED
@@ -93,4 +93,6 @@ class VirtualFeetech(VirtualServo):
         gain = self.servo.duty_per_gain * self["p_gain"]
         # The reading wraps where the offset puts the seam, and the servo never crosses that.
         ahead = self["goal"] - (self.raw_ticks - self["offset"]) % TURN
-        return Drive(on * cap, speed, gain, self.angle(self.raw_ticks % TURN + ahead), self._ramp_rad_s2)
+        return ServoCommand(
+            on * cap, speed, gain, self.angle(self.raw_ticks % TURN + ahead), self._ramp_rad_s2
+        )

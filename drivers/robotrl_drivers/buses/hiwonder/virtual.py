@@ -7,7 +7,7 @@ from robotrl_drivers.buses.chain.virtual import Readings, VirtualChain, VirtualS
 from robotrl_drivers.buses.framing import BROADCAST, Packet
 from robotrl_drivers.buses.hiwonder.codec import QUERIES, place
 from robotrl_drivers.buses.hiwonder.registers import HIWONDER
-from robotrl_drivers.virtual.device import Drive
+from robotrl_drivers.virtual.device import ServoCommand
 
 _SETS = {command: query for query, (_, command) in QUERIES.items() if command}
 _ID = 14
@@ -49,9 +49,11 @@ class VirtualHiwonder(VirtualServo):
     def error(self, number: int) -> int:
         return 0
 
-    def drive(self) -> Drive:
+    def drive(self) -> ServoCommand:
         goal = self.angle(self["goal"] % 2**16 + self["offset"])
-        return Drive(self["torque"] and not self._unfit, self._speed_rad_s, self.servo.gain_per_rad, goal)
+        return ServoCommand(
+            self["torque"] and not self._unfit, self._speed_rad_s, self.servo.gain_per_rad, goal
+        )
 
 
 class VirtualHiwonderChain(VirtualChain):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from robotrl.robot.spec import RobotModel
 from robotrl.robot.state import State
 from robotrl_drivers.buses.maestro import codec as maestro
-from robotrl_drivers.virtual.device import Answer, Damage, Drive, Mounts, Quirks, VirtualBoard
+from robotrl_drivers.virtual.device import Answer, Damage, Mounts, Quirks, ServoCommand, VirtualBoard
 
 _BOOT_S = 1.0
 _NEUTRAL, _RANGE = 6000, 1905  # of a Mini SSC target
@@ -41,7 +41,7 @@ class VirtualMaestro(VirtualBoard):
             self._pulses[n] = pulse + min(max(target - pulse, -most), most)
         return False
 
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[ServoCommand]:
         return [
             self.drive(
                 index, target > 0, target / maestro.PER_US, self._speeds[mount.id] * maestro.SPEED_US_S

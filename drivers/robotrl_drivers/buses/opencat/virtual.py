@@ -12,7 +12,7 @@ from robotrl.robot.state import State
 from robotrl_drivers.buses.base import wire_s
 from robotrl_drivers.buses.opencat import codec as opencat
 from robotrl_drivers.buses.opencat.codec import Firmware
-from robotrl_drivers.virtual.device import Answer, Damage, Drive, Mounts, Quirks, VirtualBoard
+from robotrl_drivers.virtual.device import Answer, Damage, Mounts, Quirks, ServoCommand, VirtualBoard
 
 _BOOT_S = 3.0
 _READ_S, _BEEP_S = 0.001, 0.005
@@ -82,7 +82,7 @@ class _VirtualOpenCat(VirtualBoard):
             event()
         return bool(due)
 
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[ServoCommand]:
         return [
             self.drive(index, self.pulsing, self._shown[mount.id], self._speeds[mount.id])
             for index, mount in enumerate(self.mounts)

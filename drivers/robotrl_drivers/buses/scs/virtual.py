@@ -5,7 +5,7 @@ import math
 from robotrl_drivers.buses.chain.registers import OVERHEATED, OVERLOADED
 from robotrl_drivers.buses.chain.virtual import Readings, VirtualServo
 from robotrl_drivers.buses.scs.registers import FACTORY, LIMITS, SCS
-from robotrl_drivers.virtual.device import Drive
+from robotrl_drivers.virtual.device import ServoCommand
 
 
 class VirtualScs(VirtualServo):
@@ -34,9 +34,9 @@ class VirtualScs(VirtualServo):
     def error(self, number: int) -> int:
         return self["faults"]
 
-    def drive(self) -> Drive:
+    def drive(self) -> ServoCommand:
         faults = self["faults"] & self["protections"]
         cap = self["overload_drive"] / 100 if faults & OVERLOADED else self["max_drive"] / 1000
         on = self["torque"] == 1 and not faults & OVERHEATED
         speed = self["speed_cap"] * self.kind.speed_rad_s or math.inf
-        return Drive(on * cap, speed, self.servo.gain_per_rad, self.angle(self["goal"]))
+        return ServoCommand(on * cap, speed, self.servo.gain_per_rad, self.angle(self["goal"]))
