@@ -99,9 +99,13 @@ class Episode:
     detail: str = ""
     measures: dict[str, float] = field(default_factory=dict)
     trace: Trace | None = None
-    terminal: bool = (
-        False  # whether it finished in a state from which nothing follows, and not at the step cap
-    )
+    # Whether it finished in a state from which nothing follows, and not at the step cap.
+    terminal: bool = False
+    untraced_s: float = 0.0  # how long it lasted, if its trace was dropped
+
+    @property
+    def seconds(self) -> float:
+        return float(self.trace.times[-1]) if self.trace else self.untraced_s
 
 
 def scores(episodes: Sequence[Episode]) -> Array:

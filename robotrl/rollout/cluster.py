@@ -10,7 +10,7 @@ from typing import Any
 from robotrl.episode import Episode
 from robotrl.errors import InputError, RobotFault, needs_extra
 from robotrl.operator import Operator
-from robotrl.rollout.executors import Executor, Job, portions, run_jobs
+from robotrl.rollout.executors import Executor, Job, portions, to_send
 from robotrl.rollout.loop import Rollout
 
 _CONNECT_S = 10
@@ -70,4 +70,4 @@ def _work(parcel: _Parcel) -> list[Episode]:
             while _rollouts:
                 _rollouts.popitem()[1].close()
             _rollouts[parcel.name] = parcel.recipe()
-        return list(run_jobs(_rollouts[parcel.name], parcel.jobs))
+        return to_send(_rollouts[parcel.name], parcel.jobs)

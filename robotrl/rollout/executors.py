@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Protocol, TypeVar
 
@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 class Job:
     proposal: Proposal
     seed: tuple[int, ...]  # all of the trial's randomness follows from this
+    traced: bool = True  # if not, a worker need not send the trace
 
 
 def run_jobs(rollout: Rollout, jobs: Sequence[Job]) -> Iterator[Episode]:
@@ -33,6 +34,16 @@ def run_jobs(rollout: Rollout, jobs: Sequence[Job]) -> Iterator[Episode]:
             [job.proposal for job in batch], [np.random.default_rng(job.seed) for job in batch]
         )
         rollout.raise_if_interrupted()
+
+
+def to_send(rollout: Rollout, jobs: Sequence[Job]) -> list[Episode]:
+    """A worker's answer. Traces are most of a message, so those that are not wanted stay behind."""
+    return [
+        episode
+        if job.traced or not episode.trace
+        else replace(episode, trace=None, untraced_s=episode.seconds)
+        for job, episode in zip(jobs, run_jobs(rollout, jobs), strict=True)
+    ]
 
 
 def portions(jobs: Sequence[_T], workers: int, capacity: int) -> list[Sequence[_T]]:
@@ -103,4 +114,4 @@ def _die_with_parent() -> None:
 
 
 def _work(jobs: Sequence[Job]) -> list[Episode]:
-    return list(run_jobs(_worker_rollout, jobs))
+    return to_send(_worker_rollout, jobs)

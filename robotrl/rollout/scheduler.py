@@ -88,7 +88,14 @@ class TrialScheduler:
             worlds = [
                 own.scenario.world if own.scenario else slot // alike for slot, own in enumerate(proposals)
             ]
-            jobs = [Job(proposals[slot], self.seed(number, worlds[slot], attempts[slot])) for slot in slots]
+            jobs = [
+                Job(
+                    proposals[slot],
+                    self.seed(number, worlds[slot], attempts[slot]),
+                    self._wants_trace(proposals[slot]),
+                )
+                for slot in slots
+            ]
             for index, episode in enumerate(self._executor.run(jobs)):
                 slot = slots[index]
                 with unbroken():
@@ -112,9 +119,11 @@ class TrialScheduler:
             raise self._diverged(number)
         return [proposed.proposal(again) for proposed, again in zip(past.proposals, proposals, strict=True)]
 
+    def _wants_trace(self, proposal: Proposal) -> bool:
+        early = self.spent < TRACED_SEARCH_TRIALS and not proposal.scenario
+        return self._keeps_traces or self._phase != "search" or early
+
     def _record(self, number: int, slot: int, attempt: int, episode: Episode) -> Tried:
-        early = self.spent < TRACED_SEARCH_TRIALS and not episode.proposal.scenario
-        wanted = self._keeps_traces or self._phase != "search" or early
         result = Tried(
             phase=self._phase,
             round=number,
@@ -128,8 +137,8 @@ class TrialScheduler:
             measures=episode.measures,
             rms_current_a=episode.measures.get("rms_current_a"),
             terminal=episode.terminal,
-            seconds=float(episode.trace.times[-1]) if episode.trace else 0.0,
-            traced=wanted and episode.trace is not None,
+            seconds=episode.seconds,
+            traced=self._wants_trace(episode.proposal) and episode.trace is not None,
         )
         try:
             if result.traced and episode.trace:

@@ -171,7 +171,9 @@ class RunWriter(RunFolder):
         self._journal = journal
 
     def append(self, record: Record) -> None:
-        self._journal.append(record.model_dump(mode="json"))
+        # A simulated trial that a power cut loses is only run again, so its round's last record syncs it.
+        synced = self.header.on_port or not isinstance(record, Tried)
+        self._journal.append(record.model_dump(mode="json"), synced)
 
     def save_trace(self, result: Tried, trace: Trace) -> None:
         (self.path / "trajectories").mkdir(exist_ok=True)

@@ -1,6 +1,6 @@
 """An append-only file of JSON lines, with one writer.
 
-A record counts once its newline is written, and `append` returns only after it is on disk. A last line
+A record counts once its newline is written, and a `synced` one is then on disk. A last line
 without its newline was torn by a crash: readers skip it, and the next writer cuts it off.
 """
 
@@ -38,14 +38,15 @@ class Journal:
         self.size = sum(len(line) for _, line in read_lines(path))
         sync_folder(path.parent)
 
-    def append(self, record: Json) -> None:
+    def append(self, record: Json, synced: bool = True) -> None:
         data = json.dumps(record, allow_nan=False, separators=(",", ":")).encode() + b"\n"
         if os.fstat(self._file.fileno()).st_size != self.size:
             self._file.truncate(self.size)
         written = 0
         while written < len(data):
             written += self._file.write(data[written:])
-        os.fsync(self._file.fileno())
+        if synced:
+            os.fsync(self._file.fileno())
         self.size += len(data)
 
     def close(self) -> None:
