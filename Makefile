@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-firmware test-vendors lint bench
+.PHONY: demo test test-firmware test-vendors lint bench bench-quick
 
 demo: .venv/base
 	$(BIN)/robotrl train quadruped-drive --workers 2
@@ -28,6 +28,9 @@ lint: .venv/dev
 
 bench: .venv/dev
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python $$script; done
+
+bench-quick: .venv/dev
+	$(BIN)/python benchmarks/bench_readme.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

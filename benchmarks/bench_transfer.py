@@ -80,6 +80,10 @@ def drivable_reference(robot, start):
         return robot.true_score(start, search.improved(params, [], rng))
 
 
+def best_known(robot, start):
+    return (drivable_reference if "drive" in robot.config else reference)(robot, start)
+
+
 def zero_shot(robot, start):
     return robot.true_score(start, robotrl.open_run(start).values)
 
@@ -133,21 +137,27 @@ def adapted(robot, start, method, seed):
 
 
 def rows(robots, methods, folder, totals):
-    for robot in robots:
-        starts = spread(source, [(robot.config, seed, folder) for seed in SEEDS])
-        (best,) = spread(drivable_reference if "drive" in robot.config else reference, [(robot, starts[0])])
-        shots = spread(zero_shot, [(robot, start) for start in starts])
+    def starts(robot):
+        return [source(robot.config, seed, folder) for seed in SEEDS]
+
+    spread(
+        source, [(name, seed, folder) for name in dict.fromkeys(r.config for r in robots) for seed in SEEDS]
+    )
+    references = spread(best_known, [(robot, starts(robot)[0]) for robot in robots])
+    for robot, best in zip(robots, references, strict=True):
+        own = starts(robot)
+        shots = spread(zero_shot, [(robot, start) for start in own])
         row = [robot, f"{best:.3f}", each((100 * score / best for score in shots), 0)]
         if "drive" in robot.config:
-            row[-1] += f", at {max(spread(hottest_corner, [(robot, s) for s in starts])):.2f} of the rating"
+            row[-1] += f", at {max(spread(hottest_corner, [(robot, s) for s in own])):.2f} of the rating"
         for method in methods:
             # The peers search an open-loop gait's dozen parameters. The map needs feet.
             if method != "transfer" and robot.config != "quadruped-gait":
                 row.append("")
                 continue
             if method == "map-elites":
-                spread(gait_map, zip(starts, SEEDS, strict=True))
-            runs = spread(adapted, [(robot, s, method, seed) for s, seed in zip(starts, SEEDS, strict=True)])
+                spread(gait_map, zip(own, SEEDS, strict=True))
+            runs = spread(adapted, [(robot, s, method, seed) for s, seed in zip(own, SEEDS, strict=True)])
             totals.setdefault(method, []).extend((100 * run[0] / best, *run[1:]) for run in runs)
             row.append(each((100 * run[0] / best for run in runs), 0))
         yield row
