@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import forked
 import robotrl
 from robotrl import Progress, Proposal
 from robotrl.config.source import Source
@@ -53,12 +54,16 @@ def flags(overrides):
     return [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
 
 
-def cli(*args, expect=0, **options):
-    """Run a command with --json. Returns the object and standard error."""
-    options.setdefault("input", "")
-    done = subprocess.run(
-        [*PROGRAM, *map(str, args), "--json"], capture_output=True, text=True, timeout=240, **options
-    )
+def cli(*args, expect=0, input="", fresh=False, **options):
+    """Run a command with --json. Returns the object and standard error.
+
+    It gets a new interpreter if it is `fresh`, or has options for `subprocess.run`.
+    """
+    words, usual = [*map(str, args), "--json"], {"input": input, "timeout": 240}
+    if fresh or options:
+        done = subprocess.run([*PROGRAM, *words], capture_output=True, text=True, **usual, **options)
+    else:
+        done = forked.run(words, **usual)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
     return json.loads(done.stdout), done.stderr

@@ -59,7 +59,7 @@ def test_help_does_not_wait_for_numpy():
 
 
 def test_a_problem_is_exit_2_with_the_whole_result():
-    result, _ = cli("doctor", "--port", "ttyNone", expect=2)
+    result, _ = cli("doctor", "--port", "ttyNone", expect=2, fresh=True)
     status = {check["name"]: check["status"] for check in result["checks"]}
     assert (result["ok"], status["ttyNone"], status["mujoco"]) == (False, "problem", "ok")
 

@@ -11,6 +11,7 @@ import serial
 
 import robotrl
 from helpers import Script
+from robotrl_drivers.buses.chain.survey import roll_call
 from robotrl_drivers.port import SerialPort
 from watched import watched
 
@@ -20,7 +21,7 @@ BOTHER, TCGETS2 = 0o010000, 0x802C542A
 @pytest.fixture(autouse=True)
 def _few_ids(monkeypatch):
     """A whole roll call at each rate takes seconds."""
-    monkeypatch.setattr("robotrl_drivers.buses.chain.survey.MAX_ID", 3)
+    monkeypatch.setattr(roll_call, "__defaults__", (3,))
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ TRAIN = ["train", "crawler", "--trials", "30", "--out", "run", *flags(QUICK)]
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    return robotrl.train("crawler", tmp_path_factory.mktemp("run") / "run", trials=30, overrides=QUICK).folder
+    return train(tmp_path_factory.mktemp("run") / "run", report=False).folder
 
 
 def train(out="run", trials=30, **options):

@@ -3,6 +3,7 @@
 import csv
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -107,9 +108,15 @@ def test_a_drivable_gait_is_cut_to_what_a_laden_robot_can_keep_up():
     assert run.safety_stops == 0 and run.as_json()["envelope"]
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder, overrides = tmp_path_factory.mktemp("trained") / "sim", QUICK | {"robot.servo": "sts3215"}
+    return robotrl.train("crawler", folder, trials=9, overrides=overrides, report=False).folder
+
+
 @pytest.fixture
-def simulated():
-    return robotrl.train("crawler", "sim", trials=9, overrides=QUICK | {"robot.servo": "sts3215"})
+def simulated(trained):
+    return robotrl.open_run(shutil.copytree(trained, "sim"))
 
 
 def test_transfer_finds_a_weak_joint_adapts_and_resumes(simulated, monkeypatch):
