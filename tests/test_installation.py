@@ -15,7 +15,7 @@ from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
 import robotrl
-from helpers import PROGRAM, ROOT, cli
+from helpers import PROGRAM, QUICK, ROOT, cli, virtual
 from robotrl.experiment import doctor
 from robotrl_drivers.host import Host
 
@@ -151,6 +151,20 @@ def test_an_extra_is_absent_too_old_or_met_by_another_build_of_opencv(monkeypatc
     assert now["extra dask"]["status"] == "absent"
     assert now["extra dask"]["cure"].startswith("pip install 'dask[distributed]>=")
     assert now["extra gymnasium"]["status"] == "problem" and "0.29.1" in now["extra gymnasium"]["detail"]
+
+
+def test_a_broken_xacro_library_is_not_blamed_on_the_file(monkeypatch):
+    lay({"broken/xacrodoc.py": "raise ImportError('half installed')", "dog.xacro": "<robot name='dog'/>"})
+    monkeypatch.setenv("PYTHONPATH", str(Path("broken").resolve()))
+    with pytest.raises(robotrl.InputError, match="could not be run: ImportError: half installed"):
+        robotrl.init("quadruped-drive", "dog.yaml", urdf="dog.xacro")
+
+
+def test_a_fault_in_the_wiring_names_the_config_and_not_the_run():
+    robotrl.init("crawler", "mine.yaml", servo="sts3215")
+    robotrl.train("mine.yaml", "run", trials=1, overrides=QUICK)
+    with virtual() as robot, pytest.raises(robotrl.InputError, match=r"mine\.yaml: hardware\.calibration"):
+        robotrl.play("run", port=robot.port, yes=True)
 
 
 def packaged():

@@ -163,16 +163,15 @@ def play(
 
 def give_verdict(output: Output, summary: "Summary") -> None:
     steps = f"{summary.steps:,} steps in " * bool(summary.steps)
-    searched = (
-        f"{steps}{summary.trials} trials on {summary.where()}, with {summary.safety_stops} safety stops"
-    )
+    stops = f"{summary.safety_stops} safety stop{'s' * (summary.safety_stops != 1)}"
+    searched = f"{steps}{summary.trials} trials on {summary.where()}, with {stops}"
     drive = shlex.join(
         ["robotrl", "drive", str(summary.folder), *["--port", "PORT"] * summary.header.on_port]
     )
     output.give(
         summary.as_json(),
         searched if summary.header.searched else f"On {summary.where()}",
-        *(f"{label + ':':11}{measured.describe(summary.unit)}" for label, measured in summary.sides()),
+        *(f"{label + ':':10} {measured.describe(summary.unit)}" for label, measured in summary.sides()),
         summary.headline(),
         *summary.lasting(),
         *summary.warnings(),

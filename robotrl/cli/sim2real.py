@@ -66,7 +66,6 @@ def identify(
                 overrides=overrides(settings),
             )
             lines = [
-                f"Error before the fit: {found['unfitted_mae_rad']:.4f} rad",
                 *([f"Measured against predicted: {found['plot']}"] if log else []),
                 f"Next: robotrl train {shlex.quote(found['config'])}, or give that file to `transfer` as --config",
             ]
@@ -74,16 +73,17 @@ def identify(
             found = robotrl.identify_servo(files, test or ())
             section = yaml.safe_dump({"simulation": found["simulation"]}, sort_keys=False).rstrip()
             lines = [
-                f"Error on the fitted logs: {found['train_mae_rad']:.4f} rad",
+                f"Mean error on the fitted logs: {found['train_mae_rad']:.4f} rad",
                 "Add this to a config:",
                 section,
             ]
         error = found["test_mae_rad"]
+        before = f" ({found['unfitted_mae_rad']:.4f} before the fit)" if whole else ""
         output.give(
             found,
             "With one log, nothing is left to test on."
             if error is None
-            else f"Error on held-out motion: {error:.4f} rad",
+            else f"Mean error on held-out motion: {error:.4f} rad{before}",
             f"Not identified: {', '.join(found['unidentified'])}",
             *(f"Note: {note}" for note in found.get("notes", ())),
             *lines,

@@ -71,4 +71,6 @@ def hardware_section(model: RobotModel | None, file: Path) -> str:
         "  reset: operator  # or auto, to go on between trials without waiting for Enter\n"
         "  # A limit that no sensor can enforce must be waived by name. With only your own eyes:\n"
         f"  # waive: [{', '.join(blind)}]\n"
+        + "  # With no IMU, waive tilt before training: a drivable gait otherwise learns to rely on one.\n"
+        * (not bolted)
     )

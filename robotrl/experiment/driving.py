@@ -83,7 +83,8 @@ class Drive:
     def by_script(self, script: Script) -> Driven:
         if lines := script.beyond(self._envelope):
             self._target.progress.say(
-                f"Commands beyond the gait's envelope are scaled down to it: {len(lines)}, from line {lines[0]} on."
+                f"The script asks for more than the gait can do in {len(lines)} of its rows, first on line {lines[0]}. "
+                "Those commands are scaled down to its envelope."
             )
         return self.by(script)
 

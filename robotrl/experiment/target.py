@@ -92,7 +92,9 @@ class ExecutionTarget:
         if not Path(data["imports"]).is_dir():
             # The project has moved.
             data["imports"] = str(run.config_file.parent if run.config_file.is_file() else Path.cwd())
-        source = Source(str(self.config or run.path), with_installed_engine(data), run.config_file)
+        # On a port, what is wrong with the wiring or the limits is mended in the config, and not in the run.
+        blamed = self.config or (self.port and self.config_file(run)) or run.path
+        source = Source(str(blamed), with_installed_engine(data), run.config_file)
         with source.blamed():
             for key in overrides or {}:
                 if not (changeable(key) or key.split(".")[0] in sections.keys() & {"search"}):

@@ -1,6 +1,7 @@
 """Expand a xacro. It is a program, so it gets a process of its own, with limits on its time and memory."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -26,6 +27,10 @@ def expanded(path: Path, arguments: Mapping[str, str], notes: list[str]) -> Docu
     program = [sys.executable, "-P", str(Path(__file__).with_name("xacro_process.py"))]
     try:
         done = subprocess.run(program, input=json.dumps(job), capture_output=True, text=True, timeout=MAX_S)
+        if done.returncode == 1:  # an exception, such as a broken library's. A limit ends it by a signal
+            raise InputError(
+                f"{path}: xacro could not be run: {done.stderr.strip().rpartition(os.linesep)[2]}"
+            )
         answer = json.loads(done.stdout)
     except (subprocess.TimeoutExpired, ValueError):
         answer = {"error": f"it does not expand within {MAX_S // 4} s; does a macro call itself?"}
