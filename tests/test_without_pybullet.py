@@ -93,7 +93,8 @@ def test_a_stored_run_is_evaluated_and_transferred_and_its_robot_identified(remo
     assert moved.verdict and np.isfinite(moved.verdict.result.mean)
 
 
-def test_a_log_is_fitted_and_tested_in_mujoco_alone(remove):
+@pytest.mark.parametrize(("named", "written"), [("auto", None), ("mujoco", "mujoco")])
+def test_a_log_is_fitted_in_mujoco_alone_and_the_new_config_names_only_a_named_engine(remove, named, written):
     remove()
     times = np.arange(0, 1.2, 0.04)
     rows = np.column_stack([times, 0.2 * np.sin(4 * times), 0.2 * np.sin(4 * times - 0.2)])
@@ -101,7 +102,9 @@ def test_a_log_is_fitted_and_tested_in_mujoco_alone(remove):
     np.savetxt(
         "log.csv", rows, "%.4f", ",", header=f"time_s,{joint}.goal_rad,{joint}.position_rad", comments=""
     )
-    assert list(robotrl.identify("arm", logs=["log.csv"])["engines_mae_rad"]) == ["mujoco"]
+    found = robotrl.identify("arm", logs=["log.csv"], overrides={"simulation.engine": named})
+    assert list(found["engines_mae_rad"]) == ["mujoco"]
+    assert yaml.safe_load(Path(found["config"]).read_text())["simulation"].get("engine") == written
 
 
 def test_asking_for_pybullet_names_the_cure_before_anything_is_made_or_moved(remove):

@@ -89,6 +89,7 @@ def identify_recorded(
 
     _refuse_overlap(paths, tests)
     model, base = experiment.model, experiment.config.simulation
+    require_engine(base.engine)
     logs, held = (
         [log for path in some for log in _read(path, model, calibration)] for some in (paths, tests)
     )
@@ -121,9 +122,15 @@ def identify_recorded(
         "unfitted_mae_rad": float(np.mean(list(unfitted))),
         "unidentified": vague,
         "notes": [f"{name} has no columns, and was held still" for name in still] + _other_gain(model, match),
-        "simulation": match.narrowed().model_dump(mode="json", exclude_defaults=True),
+        "simulation": _section(match.narrowed(), experiment),
     }
     return found, measured_and_predicted(model.names, held, predicted[base.engine])
+
+
+def _section(fitted: SimulationSection, experiment: RobotExperiment) -> Json:
+    """An engine that the config named stays named, even if it is this machine's default."""
+    named = experiment.config.simulation.model_dump(include={"engine"}, exclude_unset=True)
+    return fitted.model_dump(mode="json", exclude_defaults=True) | named
 
 
 def _read(path: Path, model: RobotModel, calibration: Path | None) -> list[Recording]:
@@ -192,7 +199,7 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent, st
         "test_mae_rad": error(match.settings),
         "unfitted_mae_rad": error(settings),
         "unidentified": [name for name in _unidentified(match, spec.model.names) if name not in known],
-        "simulation": match.narrowed(voltage=0.03).model_dump(mode="json", exclude_defaults=True),
+        "simulation": _section(match.narrowed(voltage=0.03), experiment),
     }
 
 

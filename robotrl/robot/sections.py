@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -256,15 +255,8 @@ class Spreads(Options):
     push_m_s: Kick = 0.0
 
 
-def _chosen(engine: str) -> str:
-    return default_engine() if engine == "auto" else engine
-
-
-_Engine = Annotated[Literal["auto", "pybullet", "mujoco"], AfterValidator(_chosen)]
-
-
 class SimulationSection(Options):
-    engine: _Engine = Field(default_factory=default_engine)
+    engine: Literal["auto", "pybullet", "mujoco"] = Field(default_factory=default_engine)
     substeps: Annotated[int, Field(ge=1, le=16)] = 1
     supply_v: PositiveFloat | None = None
     supply_sag: Annotated[float, Field(ge=0, le=0.9)] = 0.1
@@ -291,6 +283,14 @@ class SimulationSection(Options):
     terrain: Terrain | None = None
     pushes: Pushes | None = None
     randomise: Spreads | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_is_unset(cls, data: Any) -> Any:
+        """So a config that is written from this one leaves the choice to the machine that reads it."""
+        if isinstance(data, dict) and data.get("engine") == "auto":
+            return {key: value for key, value in data.items() if key != "engine"}
+        return data
 
     @field_validator("randomise", mode="before")
     @classmethod
