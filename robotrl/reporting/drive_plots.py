@@ -14,12 +14,13 @@ from robotrl.safety.estimates import best, marked
 from robotrl.types import Array
 
 _AXES = ("forward, m/s", "left, m/s", "turn, rad/s")
+_STRIDE_S, _FOOTFALLS_S = 1.0, 10.0
 
 
-def velocities(trace: Trace, stride_s: float = 1.0) -> bytes:
+def velocities(trace: Trace) -> bytes:
     """The channel `command`, against the velocity over a stride or else a drive's own channel `achieved`."""
     figure = Figure((9, 4.2), layout="constrained")
-    achieved = trace["achieved"] if "achieved" in trace.layout else body_velocity(trace, stride_s)
+    achieved = trace["achieved"] if "achieved" in trace.layout else body_velocity(trace, _STRIDE_S)
     panels = figure.subplots(3, sharex=True)
     for index, (axes, label) in enumerate(zip(panels, _AXES, strict=True)):
         if "asked" in trace.layout:
@@ -53,11 +54,11 @@ def body_velocity(trace: Trace, stride_s: float) -> Array:
     return np.asarray(np.transpose(gone) / np.maximum(late - early, 1e-9)[:, None])
 
 
-def footfalls(model: RobotModel, trace: Trace, span_s: float = 10.0) -> bytes:
-    """The last `span_s` in which it was told to move. It needs the channel `contact`."""
+def footfalls(model: RobotModel, trace: Trace) -> bytes:
+    """The last seconds in which it was told to move. It needs the channel `contact`."""
     moving = trace["command"].any(axis=1)
     end_s = trace.times[moving][-1] if moving.any() else trace.times[-1]
-    shown = (end_s - span_s <= trace.times) & (trace.times <= end_s)
+    shown = (end_s - _FOOTFALLS_S <= trace.times) & (trace.times <= end_s)
     part = replace(trace, times=trace.times[shown], observations=trace.observations[shown])
     return plots.footfalls(model, {"Feet on the ground": part})
 

@@ -3,6 +3,8 @@
 import io
 import zipfile
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from robotrl.files import write_whole
 
 FORMAT = 1
 _HEADERS_BYTES = 100_000
+# A damaged header can claim any size.
+_DAMAGE = OSError, ValueError, LookupError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
@@ -27,15 +31,20 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     write_whole(path, data.getvalue())
 
 
-def read_arrays(path: Path, max_bytes: int) -> dict[str, Any]:
+@contextmanager
+def opened(path: Path, max_bytes: int, newest_format: int) -> Iterator[Mapping[str, Any]]:
+    """An archive's arrays. Whatever fails while they are read is put down to damage."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(item.file_size for item in archive.infolist()) > max_bytes + _HEADERS_BYTES:
-                raise ValueError("it is too large")
         with np.load(path, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        if (found := arrays.pop("format")) > FORMAT:
-            raise InputError(f"{path} has format {found}; upgrade robotrl to open it")
-    except (OSError, ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error):
+            if sum(item.file_size for item in stored.zip.infolist()) > max(max_bytes, path.stat().st_size):
+                raise InputError(f"{path} unpacks to over {max_bytes / 1e6:.3g} MB; is it the right file?")
+            if stored["format"] > newest_format:
+                raise InputError(f"{path} has format {stored['format']}; upgrade robotrl to open it")
+            yield stored
+    except _DAMAGE:
         raise InputError(f"{path} is missing or damaged; restore it") from None
-    return arrays
+
+
+def read_arrays(path: Path, max_bytes: int) -> dict[str, Any]:
+    with opened(path, max_bytes + _HEADERS_BYTES, FORMAT) as stored:
+        return {name: stored[name] for name in stored if name != "format"}

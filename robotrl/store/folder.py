@@ -3,8 +3,6 @@
 import io
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,7 +18,7 @@ from robotrl.files import parse_json, write_whole
 from robotrl.policies.skills.format import POLICY_FORMAT
 from robotrl.robot.state import Layout
 from robotrl.robot.terrain import Ground
-from robotrl.store.arrays import read_arrays, write_arrays
+from robotrl.store.arrays import opened, read_arrays, write_arrays
 from robotrl.store.journal import Journal, read_lines
 from robotrl.store.records import FORMAT, RECORD, Estimate, Header, Record, Tried
 from robotrl.types import Array
@@ -109,43 +107,21 @@ class RunFolder:
 
 
 def read_trace(path: Path) -> Trace:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(item.file_size for item in archive.infolist()) > max(
-                _MAX_UNPACKED_BYTES, path.stat().st_size
-            ):
-                raise InputError(
-                    f"{path} unpacks to over {_MAX_UNPACKED_BYTES / 1e6:g} MB; is it the right file?"
-                )
-        with np.load(path, allow_pickle=False) as arrays:
-            if arrays["format"] > TRAJECTORY_FORMAT:
-                raise InputError(f"{path} has format {arrays['format']}; upgrade robotrl to open it")
-            sizes = dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True))
-            layout = Layout(sizes, own_north="own_north" in arrays)
-            ground = _GROUND.validate_json(str(arrays["ground"])) if "ground" in arrays else None
-            frames = {}
-            if "frames" in arrays:
-                if (images := arrays["frames"]).dtype != np.uint8 or images.shape[3:] != (3,):
-                    raise ValueError("its frames are no images")
-                steps = np.arange(len(arrays["times"]))[arrays["frame_steps"]]
-                frames = dict(zip(steps.tolist(), images, strict=True))
-            trace = Trace(layout, **{name: arrays[name] for name in _ARRAYS}, ground=ground, frames=frames)
+    with opened(path, _MAX_UNPACKED_BYTES, TRAJECTORY_FORMAT) as arrays:
+        sizes = dict(zip(map(str, arrays["channels"]), map(int, arrays["sizes"]), strict=True))
+        layout = Layout(sizes, own_north="own_north" in arrays)
+        ground = _GROUND.validate_json(str(arrays["ground"])) if "ground" in arrays else None
+        frames = {}
+        if "frames" in arrays:
+            if (images := arrays["frames"]).dtype != np.uint8 or images.shape[3:] != (3,):
+                raise ValueError("its frames are no images")
+            steps = np.arange(len(arrays["times"]))[arrays["frame_steps"]]
+            frames = dict(zip(steps.tolist(), images, strict=True))
+        trace = Trace(layout, **{name: arrays[name] for name in _ARRAYS}, ground=ground, frames=frames)
         steps, _ = trace.applied.shape
         shapes = (trace.times.shape, trace.observations.shape, trace.requested.shape)
         if shapes != ((steps + 1,), (steps + 1, layout.size), trace.applied.shape):
             raise ValueError("its arrays do not fit together")
-    # A damaged header can claim any size.
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        EOFError,
-        TypeError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ):
-        raise InputError(f"{path} is missing or damaged; restore it") from None
     return trace
 
 
