@@ -77,10 +77,10 @@ def test_a_sound_computer_has_nothing_amiss_and_one_with_no_sys_is_not_judged_by
 
 
 @pytest.mark.parametrize(
-    ("mode", "members", "cure"),
+    ("mode", "members", "fix"),
     [(0o660, [], "usermod -aG uucp"), (0o660, ["me"], "after logging in"), (0o600, [], "udev rule")],
 )
-def test_a_forbidden_port_has_the_cure_for_its_own_group_and_mode(monkeypatch, mode, members, cure):
+def test_a_forbidden_port_has_the_fix_for_its_own_group_and_mode(monkeypatch, mode, members, fix):
     lay(PLUGGED)
     os.chown("dev/ttyUSB0", -1, os.getgid() or 20)
     Path("dev/ttyUSB0").chmod(mode)
@@ -88,7 +88,7 @@ def test_a_forbidden_port_has_the_cure_for_its_own_group_and_mode(monkeypatch, m
     monkeypatch.setattr(getpass, "getuser", lambda: "me")
     monkeypatch.setattr(grp, "getgrgid", lambda _: SimpleNamespace(gr_name="uucp", gr_mem=members))
     port = found("/dev/ttyUSB0")["/dev/ttyUSB0"]
-    assert port.status == "problem" and cure in port.cure
+    assert port.status == "problem" and fix in port.fix
 
 
 def test_a_slow_latency_timer_is_found_by_any_name_of_its_port():
@@ -96,16 +96,16 @@ def test_a_slow_latency_timer_is_found_by_any_name_of_its_port():
     lay(PLUGGED | {timer: 16})
     Path("dev/robot").symlink_to("ttyUSB0")
     slow = found("/dev/robot")["/dev/robot latency"]
-    assert slow.status == "warning" and "16 ms" in slow.detail and f"/{timer}" in slow.cure
+    assert slow.status == "warning" and "16 ms" in slow.detail and f"/{timer}" in slow.fix
 
 
 @pytest.mark.parametrize("brltty", [{RULES: CLAIM}, {"proc/712/comm": "brltty"}])
 def test_an_adapter_with_no_port_is_blamed_on_brltty_only_if_that_is_there(brltty):
     lay(ADAPTER)
-    assert "dmesg" in found()["USB 1-2"].cure
+    assert "dmesg" in found()["USB 1-2"].fix
     lay(brltty)
     assert amiss() == {"serial ports": "absent", "USB 1-2": "problem", "brltty": "warning"}
-    assert "apt remove brltty" in found()["USB 1-2"].cure
+    assert "apt remove brltty" in found()["USB 1-2"].fix
 
 
 @pytest.mark.parametrize(
@@ -135,8 +135,8 @@ def test_an_engine_that_is_absent_is_told_from_one_that_is_broken(monkeypatch):
     monkeypatch.setitem(sys.modules, "robotrl_sim.engines.mujoco", None)
     monkeypatch.delattr("robotrl_sim.engines.mujoco", raising=False)
     now = checks()
-    assert now["pybullet"]["status"] == "absent" and "conda-forge" in now["pybullet"]["cure"]
-    assert now["mujoco"]["status"] == "problem" and "reinstall mujoco" in now["mujoco"]["cure"]
+    assert now["pybullet"]["status"] == "absent" and "conda-forge" in now["pybullet"]["fix"]
+    assert now["mujoco"]["status"] == "problem" and "reinstall mujoco" in now["mujoco"]["fix"]
 
 
 def test_an_extra_is_absent_too_old_or_met_by_another_build_of_opencv(monkeypatch):
@@ -149,7 +149,7 @@ def test_an_extra_is_absent_too_old_or_met_by_another_build_of_opencv(monkeypatc
     now = checks()
     assert now["extra camera"]["status"] == "ok"
     assert now["extra dask"]["status"] == "absent"
-    assert now["extra dask"]["cure"].startswith("pip install 'dask[distributed]>=")
+    assert now["extra dask"]["fix"].startswith("pip install 'dask[distributed]>=")
     assert now["extra gymnasium"]["status"] == "problem" and "0.29.1" in now["extra gymnasium"]["detail"]
 
 

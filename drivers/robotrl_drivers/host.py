@@ -24,7 +24,7 @@ class Finding:
     name: str
     status: Literal["ok", "absent", "warning", "problem"]  # what is absent is optional
     detail: str
-    cure: str | None = None
+    fix: str | None = None
 
 
 class Host:
@@ -35,8 +35,8 @@ class Host:
 
     def findings(self, ports: Sequence[str]) -> Iterator[Finding]:
         if not ports:
-            cure = "plug the adapter in, with a cable that carries data; name any other port with --port"
-            yield Finding("serial ports", "absent", "no USB serial port", cure)
+            fix = "plug the adapter in, with a cable that carries data; name any other port with --port"
+            yield Finding("serial ports", "absent", "no USB serial port", fix)
         for port in ports:
             yield from self._of_port(port)
         if (self._root / "sys").is_dir():
@@ -58,8 +58,8 @@ class Host:
         if timer_ms := _text(self._root / "sys/bus/usb-serial/devices" / device.name / "latency_timer"):
             name, detail = f"{port} latency", f"the adapter holds each reply for up to {timer_ms} ms"
             advice = latency_advice(device.name)
-            cure = f"robotrl asks for 1 ms when it opens the port. If `scan` finds it slow, {advice}"
-            yield Finding(name, "warning", detail, cure) if int(timer_ms) > 1 else Finding(name, "ok", detail)
+            fix = f"robotrl asks for 1 ms when it opens the port. If `scan` finds it slow, {advice}"
+            yield Finding(name, "warning", detail, fix) if int(timer_ms) > 1 else Finding(name, "ok", detail)
 
     def _has_brltty_rules(self) -> bool:
         rules = {
@@ -73,11 +73,9 @@ class Host:
             serial = any(_text(path) in _SERIAL_CLASSES for path in device.glob("*/bInterfaceClass"))
             if maker and serial and not any(device.glob("*/tty*")):
                 taken = f"brltty has probably taken it for a braille display: {_REMOVE_BRLTTY}"
-                cure = (
-                    taken if brltty else "plug it in again; `sudo dmesg` then says if its driver is missing"
-                )
+                fix = taken if brltty else "plug it in again; `sudo dmesg` then says if its driver is missing"
                 yield Finding(
-                    f"USB {device.name}", "problem", f"this {maker} adapter has no serial port", cure
+                    f"USB {device.name}", "problem", f"this {maker} adapter has no serial port", fix
                 )
         if brltty:
             yield Finding("brltty", "warning", "it may take an adapter for a braille display", _REMOVE_BRLTTY)

@@ -31,13 +31,13 @@ def doctor(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the engines, extras and serial ports, and name each cure. Opens no port."""
+    """Check the engines, extras and serial ports, and name each fix. Opens no port."""
     with command(as_json) as output:
         found = robotrl.doctor(*ports or ())
         lines = [f"robotrl {found['version']}, Python {found['python']}, {found['platform']}"]
         for check in found["checks"]:
             lines.append(f"{check['status']:9}{check['name']}: {check['detail']}")
-            lines += [f"{'':11}{check['cure']}"] * bool(check["cure"])
+            lines += [f"{'':11}{check['fix']}"] * bool(check["fix"])
         problems = [check["name"] for check in found["checks"] if check["status"] == "problem"]
         output.give(found, *lines, f"To fix: {', '.join(problems)}" if problems else "No problems found.")
     if not found["ok"]:

@@ -1,4 +1,4 @@
-"""Check this installation and this computer, and name the cure for whatever is wrong."""
+"""Check this installation and this computer, and name the fix for whatever is wrong."""
 
 import platform
 import shlex
@@ -70,11 +70,11 @@ def _of_extra(extra: str, requirements: list[Requirement]) -> Finding:
         elif not each.specifier.contains(version, prereleases=True):
             old.append(wanted)
         found.append(f"{package} {version}")
-    cure = shlex.join(["pip", "install", *missing, *old])
+    fix = shlex.join(["pip", "install", *missing, *old])
     if missing:
-        return Finding(name, "absent", "not installed", cure)
+        return Finding(name, "absent", "not installed", fix)
     if old:
-        return Finding(name, "problem", f"too old: {', '.join(found)}", cure)
+        return Finding(name, "problem", f"too old: {', '.join(found)}", fix)
     return Finding(name, "ok", ", ".join(found))
 
 
