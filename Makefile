@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-firmware test-vendors lint bench bench-quick
+.PHONY: demo test test-firmware test-vendors lint docs bench bench-quick
 
 demo: .venv/base
 	$(BIN)/robotrl train quadruped-drive --workers 2
@@ -13,8 +13,9 @@ test: .venv/dev
 test-firmware: .venv/dev
 	$(MAKE) -C drivers/firmware
 	$(MAKE) -C drivers/firmware I2C=1 BUILD=build/i2c
+	$(MAKE) -C drivers/firmware/imu_lines
 	$(CC) -O2 -Wall -Wextra -Werror -isystem /usr/include/simavr -o drivers/firmware/build/uno tests/firmware/uno.c -lsimavr -lelf
-	$(BIN)/pytest tests/firmware/check_firmware.py
+	$(BIN)/pytest tests/firmware/check_firmware.py tests/firmware/check_imu_sketch.py
 
 # VENDORS=FOLDER: see the test.
 test-vendors: .venv/dev
