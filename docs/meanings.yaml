@@ -25,7 +25,7 @@ sections:
     Those differences change only the physics: limits and policies never see them.
   hardware: |
     The real robot's wiring and sensors. Simulation reads it too, and [trains for its bus's rate and its sensors](buses.md#slow-buses).
-    `robotrl check FILE --hardware` checks it with no port. [Add sensors](sensors.md) shows how to set up each sensor.
+    `robotrl check FILE --hardware` checks it with no port. [Sensors](sensors.md) shows how to set up each sensor.
 
 shared:
   task: "Every task takes `reward`, and every task with a robot takes `objects`:"

@@ -1,4 +1,4 @@
-"""A motion to imitate, as a CSV of time and joint angles. docs/ball-in-cup.md says what is accepted."""
+"""A motion to imitate, as a CSV of time and joint angles. docs/formats.md says what is accepted."""
 
 import csv
 import io
