@@ -27,6 +27,11 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Writes the generated pages again, and builds the manual into site/.
+docs: .venv/dev
+	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build --strict
+
 bench: .venv/dev
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python $$script; done
 
