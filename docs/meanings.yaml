@@ -363,8 +363,8 @@ keys:
   DriveSearchOptions: {step: *step, population: candidates in each generation}
   BayesOptions: {step: *step, batch: &batch trials in each round}
   TransferOptions:
-    rehearsals: simulated policies in each of the first, long searches
-    screens: simulated policies in each later search
+    rehearsals: simulated policies in each of the first, long searches; by default 512, or 384 for a drivable gait
+    screens: simulated policies in each later search; by default 256, or 160 for a drivable gait
     step: *step
   PowerOptions:
     step: *step

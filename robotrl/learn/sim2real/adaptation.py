@@ -30,6 +30,7 @@ class Adaptation(ABC):
 
     opening_trials = 1  # before the first search
     long_searches = 2
+    rehearsals, screens = 512, 256  # policies in a long search and a later one: as many as the wait allows
 
     def __init__(self, problem: Problem, step: float) -> None:
         assert problem.simulator
@@ -59,9 +60,10 @@ class Adaptation(ABC):
     def baseline(self, rng: Rng) -> Array:
         """The simulated policy, unless that is too much for this robot."""
 
-    def steps(self, first: int, later: int) -> Array:
+    def steps(self, first: int | None, later: int | None) -> Array:
         """For the search after the latest trial, given how many policies a long one and a later one try."""
         count = len(self.trials) - self.opening_trials
+        first, later = first or self.rehearsals, later or self.screens
         if count < self.long_searches:
             return np.geomspace(self.step, self.step / 2.5, math.ceil(first / BATCH) * (count >= 0))
         closing = len(self.trials) > self.problem.trials - _CLOSING_TRIALS

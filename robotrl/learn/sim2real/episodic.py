@@ -37,7 +37,9 @@ class Episodic(Adaptation):
 
     def improved(self, params: Array, steps: Array, rng: Rng) -> Array:
         parameters, count = self.parameters, len(self.trials)
-        worths = np.array([self._worth(self._rows(own), _LATE_VEER).mean() for own in self.predicted])
+        # While there are trials left to trim it, a gait's veer is no reason to leave its hill.
+        trimmed = _EARLY_VEER if len(steps) else _LATE_VEER
+        worths = np.array([self._worth(self._rows(own), trimmed).mean() for own in self.predicted])
         worths[[trial.ending is not Ending.FINISHED for trial in self.recent]] = np.nan
         if count != self.long_searches and np.isfinite(worths).any():
             # Where it has been tried, the robot has said how wrong the simulator is.

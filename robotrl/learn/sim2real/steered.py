@@ -45,6 +45,7 @@ _RATIO = "stride_current_ratio"
 
 class Steered(Adaptation):
     opening_trials, long_searches = 3, 1
+    rehearsals, screens = 384, 160
 
     def __init__(self, problem: Problem, step: float) -> None:
         assert isinstance(problem.policy, Drivable)

@@ -24,8 +24,8 @@ _KEPT_VERSION = 2
 
 
 class TransferOptions(Options):
-    rehearsals: Annotated[int, Field(ge=6, le=100_000)] = 384
-    screens: Annotated[int, Field(ge=1, le=10_000)] = 160
+    rehearsals: Annotated[int, Field(ge=6, le=100_000)] | None = None
+    screens: Annotated[int, Field(ge=1, le=10_000)] | None = None
     step: Step = 0.12
 
 
