@@ -54,14 +54,16 @@ def flags(overrides):
     return [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
 
 
-def cli(*args, expect=0, input="", fresh=False, **options):
+def cli(*args, expect=0, input="", fresh=False, ulimit=None, **options):
     """Run a command with --json. Returns the object and standard error.
 
-    It gets a new interpreter if it is `fresh`, or has options for `subprocess.run`.
+    It gets a new interpreter if it is `fresh`, or has a `ulimit` or options for `subprocess.run`.
     """
     words, usual = [*map(str, args), "--json"], {"input": input, "timeout": 240}
-    if fresh or options:
-        done = subprocess.run([*PROGRAM, *words], capture_output=True, text=True, **usual, **options)
+    if fresh or ulimit or options:
+        # A `preexec_fn` could deadlock, once JAX has threads in this process.
+        shell = ["bash", "-c", f'ulimit {ulimit} && exec "$@"', "-"] if ulimit else []
+        done = subprocess.run([*shell, *PROGRAM, *words], capture_output=True, text=True, **usual, **options)
     else:
         done = forked.run(words, **usual)
     assert "Traceback" not in done.stderr, done.stderr

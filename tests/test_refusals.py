@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 import tracemalloc
@@ -28,11 +27,10 @@ def many(item, count):
 
 
 def in_a_gigabyte(*args):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
-
     # Each BLAS thread reserves memory of its own.
-    return cli(*args, expect=2, preexec_fn=limit, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})[1]
+    return cli(*args, expect=2, ulimit=f"-d {10**9 // 1024}", env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})[
+        1
+    ]
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Whatever breaks a run, it ends as an unbroken one would."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -61,7 +60,6 @@ def test_a_signal_loses_nothing_and_leaves_no_worker(unbroken, number, workers):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_for_results("run", 3)
     process.send_signal(signal.SIGSTOP)
@@ -82,9 +80,7 @@ def test_a_signal_loses_nothing_and_leaves_no_worker(unbroken, number, workers):
 
 
 def test_a_full_disk_is_named_and_keeps_the_trial(unbroken):
-    _, errors = cli(
-        *TRAIN, expect=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (15000, 15000))
-    )
+    _, errors = cli(*TRAIN, expect=2, ulimit="-f 15")  # KiB
     assert "Free some disk space" in errors
     assert len(results("run")) == 1
     assert robotrl.resume("run").params == robotrl.open_run(unbroken).params
