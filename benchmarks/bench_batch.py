@@ -166,4 +166,4 @@ elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        table(("Figure", "Value"), rows(folder))
+        table(("Result", "Value"), rows(folder))

@@ -77,4 +77,4 @@ if __name__ == "__main__":
         ("Speed of the `bayes` gait in MuJoCo, %", each(kept, 0)),
         ("CPU time of a proposal at 1,000 trials, s", each(spread(proposal_s, seeds))),
     ]
-    table(("Figure", "Value"), rows)
+    table(("Result", "Value"), rows)

@@ -100,7 +100,7 @@ def quadruped():
         ("Change in current, %", "fine_current", 1),
     )
     table(
-        ("Figure", *runs),
+        ("Result", *runs),
         (
             (
                 title,

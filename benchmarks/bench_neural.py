@@ -117,4 +117,4 @@ def rows(name, seeds):
 if __name__ == "__main__":
     chosen = [int(word) for word in sys.argv[1:] if word.isdigit()]
     for part in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
-        table(("Figure", "Value"), rows(part, chosen))
+        table(("Result", "Value"), rows(part, chosen))

@@ -1,14 +1,12 @@
-"""The speed of rollouts, workers and the program. Run it on an idle machine."""
+"""The speed of rollouts and of the program. Run it on an idle machine."""
 
 import importlib
 import importlib.util
 import subprocess
 import sys
-import tempfile
 import time
 import types
-from contextlib import ExitStack, chdir, closing
-from itertools import product
+from contextlib import closing
 
 import gymnasium
 import numpy as np
@@ -17,10 +15,7 @@ from packaging.version import Version
 
 import robotrl
 from common import FIVE_SEEDS, each, table
-from dask_cluster import cluster
 from helpers import experiment
-from robotrl.experiment.workers import simulated_executor
-from robotrl.rollout.executors import Job
 
 ROLLOUTS = 10
 
@@ -75,22 +70,6 @@ def against_minitaur(env, seed):
     return simulated_s / cpu_s, theirs, simulated_s / cpu_s / theirs
 
 
-def seconds_a_trial(name, targets, count):
-    """For each target and seed, in rounds of eight. The targets take turns, since a machine's speed drifts."""
-    made = experiment(name, {"task.steps": 1} if name == "gridworld" else {})
-    proposal, times = robotrl.Proposal(made.policy.parameters.start), np.zeros((len(targets), 6))
-    with ExitStack() as stack:
-        executors = [
-            stack.enter_context(closing(simulated_executor(made, *target, robotrl.Operator())))
-            for target in targets
-        ]
-        for seed, number, (target, executor) in product((0, *FIVE_SEEDS), range(count), enumerate(executors)):
-            began = time.perf_counter()
-            list(executor.run([Job(proposal, (seed, number, slot)) for slot in range(8)]))
-            times[target, seed] += (time.perf_counter() - began) / (8 * count)
-    return times[:, 1:]  # seed 0 starts the workers
-
-
 def help_s(_):
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "robotrl", "--help"], capture_output=True, check=True)
@@ -106,15 +85,8 @@ def rows():
         (each(v, 1) for v in zip(*(against_minitaur(env, s) for s in FIVE_SEEDS), strict=True)),
         strict=True,
     )
-    with tempfile.TemporaryDirectory() as folder, chdir(folder), cluster(2) as (address, _):
-        alone, dask = seconds_a_trial("quadruped-gait", [(1, None), (1, address)], 2)
-        yield "Trials a second, two Dask workers on loopback over one process", each(alone / dask, 2)
-        alone, dask = seconds_a_trial("gridworld", [(1, None), (1, address)], 5)
-        yield "Dask's overhead for a trial, ms", each(1000 * (dask - alone), 1)
-    alone, two = seconds_a_trial("quadruped-gait", [(1, None), (2, None)], 3)
-    yield "Trials a second, two local workers over one", each(alone / two, 2)
     yield "`robotrl --help`, s", each(map(help_s, FIVE_SEEDS), 2)
 
 
 if __name__ == "__main__":
-    table(("Figure", "Value"), list(rows()))
+    table(("Result", "Value"), list(rows()))

@@ -175,4 +175,4 @@ def rows(parts):
 
 
 if __name__ == "__main__":
-    table(("Figure", "Value"), rows(sys.argv[1:] or PARTS))
+    table(("Result", "Value"), rows(sys.argv[1:] or PARTS))
