@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import robotrl
+from helpers import BreakAfter, Script, results, virtual
 from robotrl import Ending, Episode
 from robotrl.learn.verdict import judge, paired
 
@@ -13,7 +14,7 @@ START, RESULT = np.zeros(1), np.ones(1)
 
 
 def verdict(score, result=RESULT, repeats=5, measures=lambda side: {}, allowed=math.inf, gentler=False):
-    def run(number, proposals, alike):
+    def run(number, proposals, **_):
         for slot, proposal in enumerate(proposals):
             value, own = score(proposal.params[0], slot), measures(proposal.params[0])
             episode = Episode(
@@ -64,6 +65,46 @@ def test_a_result_is_recommended_only_if_it_is_better_and_as_safe(score, measure
 def test_beside_a_gentler_start_the_better_mean_is_kept_and_no_gain_is_claimed(edge, reason):
     judged = verdict(lambda side, slot: 1 + edge * side + 0.01 * slot, gentler=True)
     assert (judged.outcome, judged.rejected) == ("no clear gain", reason)
+
+
+class Jumper(robotrl.Searcher):
+    """It recommends the widest and quickest swings, which it never tried."""
+
+    def ask(self, rng):
+        return [robotrl.Proposal(self.parameters.start)]
+
+    def tell(self, episodes):
+        pass
+
+    def recommend(self):
+        names, (low, high) = np.array(self.parameters.names), (self.parameters.low, self.parameters.high)
+        return np.where(
+            names == "period_s",
+            low,
+            np.where(np.char.endswith(names, "swing_rad"), high, self.parameters.start),
+        )
+
+
+def test_a_real_robot_is_spared_the_rest_of_a_verdict_that_keeps_stopping_it():
+    with virtual(**{"limits.max_travel_m": 0.06, "search.verdict_trials": 6}) as robot:
+        options = {"port": robot.port, "yes": True}
+        with pytest.raises(KeyboardInterrupt):
+            robotrl.train(
+                robot.config,
+                "run",
+                searcher=f"{__name__}:Jumper",
+                trials=1,
+                progress=BreakAfter(5),
+                **options,
+            )
+        judged = robotrl.resume("run", progress=Script(), **options).verdict
+    assert [each["ending"] for each in results("run", "verdict")] == [
+        "finished",
+        "stopped",
+        "stopped",
+        "finished",
+    ]
+    assert (judged.result.trials, judged.rejected) == (2, "reached a safety limit more often")
 
 
 def test_intervals_agree_with_scipy():

@@ -16,6 +16,7 @@ from robotrl.store.records import Measurement, Verdict
 from robotrl.types import Array
 
 _NEAR_A_LIMIT = 0.85
+_MOST_EXTRA_STOPS = 2  # of the result's, over the start's
 
 
 def is_result(slot: int) -> bool:
@@ -34,7 +35,9 @@ def judge(
     sides = np.array([is_result(slot) for slot in range(2 * repeats)])
     # A steered gait's score depends most on what it is told, so both sides are told the same.
     alike, compare = (2, paired) if isinstance(problem.policy, Steerable) else (1, welch)
-    trials = scheduler.score(0, [Proposal(result if side else start) for side in sides], alike=alike)
+    proposals = [Proposal(result if side else start) for side in sides]
+    trials = scheduler.score(0, proposals, alike=alike, harmful=_harmful)
+    sides = sides[: len(trials)]
     old, new = (
         [trial for trial, side in zip(trials, sides, strict=True) if side == w] for w in (False, True)
     )
@@ -62,6 +65,12 @@ def judge(
         params=tuple(result.tolist()),
         rejected=None if np.array_equal(start, result) else rejected,
     )
+
+
+def _harmful(trials: list[Scored]) -> bool:
+    """Whether whole pairs of trials have shown that the result keeps stopping the robot."""
+    stops = [is_result(slot) for slot, trial in enumerate(trials) if trial.episode.ending is Ending.STOPPED]
+    return len(trials) % 2 == 0 and stops.count(True) - stops.count(False) >= _MOST_EXTRA_STOPS
 
 
 def unchanged(only: Measurement) -> Verdict:

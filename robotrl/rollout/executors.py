@@ -55,6 +55,7 @@ def portions(jobs: Sequence[_T], workers: int, capacity: int) -> list[Sequence[_
 
 class Executor(Protocol):
     supply_v: float | None = None  # where it has been measured
+    on_robot: bool = False
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Episode]:
         """Episodes in the order of the jobs."""

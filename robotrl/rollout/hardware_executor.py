@@ -64,6 +64,8 @@ def inspected_supply_v(robot: SafeRobot, learnt_at_v: float | None, operator: Op
 
 
 class HardwareExecutor(LocalExecutor):
+    on_robot = True
+
     def __init__(
         self,
         rollout: RobotRollout,

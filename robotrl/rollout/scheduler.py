@@ -57,11 +57,17 @@ class TrialScheduler:
         )
 
     def score(
-        self, number: int, proposals: Sequence[Proposal], budget: float = math.inf, alike: int = 1
+        self,
+        number: int,
+        proposals: Sequence[Proposal],
+        budget: float = math.inf,
+        alike: int = 1,
+        harmful: Callable[[list[Scored]], bool] | None = None,
     ) -> list[Scored]:
         """Results in order, as far as the budget of rollouts went without a gap.
 
-        So many trials in a row as `alike` draw the same robot, commands and noise.
+        So many trials in a row as `alike` draw the same robot, commands and noise. A real robot is spared the
+        rest, once the results so far are `harmful`.
         """
         proposals = self._announce(number, proposals[: int(min(len(proposals), budget - self.spent))])
         waiting = deque(range(len(proposals)))
@@ -78,6 +84,9 @@ class TrialScheduler:
                 done[slot] = Scored(result, episode)
             self._on_trial(result)
 
+        def so_far() -> list[Scored]:
+            return [done[slot] for slot in range(min(waiting, default=len(proposals)))]
+
         while waiting and self.spent < budget and (past := next(self._past, None)):
             if not isinstance(past, Tried) or (past.round, past.slot) != (number, waiting[0]):
                 raise self._diverged(number)
@@ -85,6 +94,10 @@ class TrialScheduler:
             take(past, past.episode(proposals[past.slot], trace))
         while waiting and self.spent < budget:
             slots = list(waiting)[: int(min(len(waiting), budget - self.spent))]
+            if harmful and self._executor.on_robot:
+                if harmful(so_far()):
+                    break
+                slots = slots[:1]
             worlds = [
                 own.scenario.world if own.scenario else slot // alike for slot, own in enumerate(proposals)
             ]
@@ -106,7 +119,7 @@ class TrialScheduler:
                     raise RobotFault(episode.detail)
                 if failures[slot] > MAX_REPEATS:
                     raise RobotFault(f"a measurement failed {failures[slot]} times running: {episode.detail}")
-        return [done[slot] for slot in range(min(waiting, default=len(proposals)))]
+        return so_far()
 
     def _announce(self, number: int, proposals: Sequence[Proposal]) -> list[Proposal]:
         stored = tuple(Proposed.of(proposal, self._run.header) for proposal in proposals)
