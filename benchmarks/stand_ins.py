@@ -125,5 +125,5 @@ def stand_ins(first_seed):
     return [StandIn(*kind, seed) for seed, kind in enumerate(kinds, first_seed)]
 
 
-# Those from 1 and from 100 have shaped the method, and so have the sprinters from 11.
-FRESH = stand_ins(21)[:5] + stand_ins(11)[5:]
+# Those from 1, 11 and 100 have shaped the method.
+FRESH = stand_ins(21)

@@ -14,6 +14,7 @@ import robotrl
 from helpers import QUICK, BreakAfter, Script, cli, experiment, journal, results, virtual
 from robotrl import Ending, Episode, InputError
 from robotrl.learn.gaussian_process import Belief, GaussianProcess, cost
+from robotrl.learn.sim2real.steered import Steered
 from robotrl.sysid.twin import DigitalTwin
 
 FEW = {"search.rehearsals": 14, "search.screens": 1, "search.verdict_trials": 3}
@@ -106,6 +107,24 @@ def test_a_drivable_gait_is_cut_to_what_a_laden_robot_can_keep_up():
     assert first["vx_m_s"] > 0.03 and second["vx_m_s"] < -0.01
     assert run.verdict.start[2] < 0.9 * robotrl.open_run(source).params["sideways_m_s"]
     assert run.safety_stops == 0 and run.as_json()["envelope"]
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_stance_that_is_hard_to_stand_up_into_is_taken_back_and_the_command_is_not_blamed(stalls):
+    problem = experiment("quadruped-drive", {"search.method": "transfer"}).searcher().problem
+    search, rng = Steered(problem, 0.12), np.random.default_rng(0)
+    start, crouch = search.parameters.start, search.parameters.names.index("trot_crouch_m")
+    tall = np.where(np.arange(len(start)) == crouch, start - 0.01, start)
+    for params, share in [(start, 0.5)] * 3 + [(tall, 1.0)]:
+        (trial,) = problem.simulator.batch(search.ladder(params)[:1], [0], 0, 0.0)
+        trial.trace["load"][0] = share * problem.envelope.stall_load
+        search.trials.append(trial)
+    if stalls:
+        search.trials[-1] = Episode(trial.proposal, Ending.STOPPED, 0.0, limit="stall")
+    search.compare(rng)
+    # It aims at 0.7 of a stall, which is two fifths of the way from 0.5 to 1.
+    assert search.improved(tall, [0.05], rng)[crouch] == pytest.approx(start[crouch] - 0.004)
+    assert search.simulated([trial.proposal], [0], 0)[0].measures["strain"] < 0.4
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from robotrl.episode import Ending, Episode, Proposal
+from robotrl.learn.sim2real.stance import stalled_standing
 from robotrl.robot.spec import RobotModel
 from robotrl.safety.estimates import best
 from robotrl.tasks.drive import MEASURES
@@ -59,6 +60,8 @@ class Discrepancy:
         else:
             for name, spread, top in zip(MEASURES, (_SPEED, _SPEED, _TURN), top_speeds, strict=True):
                 self._spreads[name] = Spread(*np.multiply(spread, top))
+            # Such a stop says nothing of the command.
+            trials = [each for each in trials if not stalled_standing(each[0])]
         found: dict[str, list[tuple[Array, Array]]] = {}
         for real, simulated in trials:
             others = [self._measured(each) for each in simulated if _finished(each)]

@@ -20,6 +20,7 @@ from robotrl.learn.sim2real.adaptation import (
     seed_from,
     within_rating,
 )
+from robotrl.learn.sim2real.stance import STANCE, easier_stance
 from robotrl.policies.drivable.policy import Drivable
 from robotrl.robot.terrain import Pushes, Terrain
 from robotrl.types import Array, Rng, vec3
@@ -76,8 +77,16 @@ class Steered(Adaptation):
     def improved(self, params: Array, steps: Array, rng: Rng) -> Array:
         if len(self.trials) < min(self.opening_trials, self.problem.trials - 2):
             return params
+        if self.easy and self.trials[-1].ending is Ending.STOPPED:
+            # The last search may be to blame, as much as the command.
+            params = self.easy[-1].proposal.params
+        assert self.problem.envelope
+        searched, stance = self._searched, easier_stance(self.trials, self.problem.envelope.stall_load)
+        if stance is not None:
+            held = np.isin(self.parameters.names, STANCE)
+            params, searched = np.where(held, stance, params), [at for at in searched if not held[at]]
         if len(steps):
-            params = self._search(params, steps, rng)
+            params = self._search(params, searched, steps, rng)
         return self._never_stuck(self._calibrated(params, rng))
 
     def baseline(self, rng: Rng) -> Array:
@@ -98,13 +107,13 @@ class Steered(Adaptation):
         gains = np.clip(np.minimum((_AIM / self._ratios(params, rng)) ** 2, trained), 1.0, 1.25)
         return self._clipped(scaled(self._policy, params, gains))
 
-    def _search(self, params: Array, steps: Array, rng: Rng) -> Array:
+    def _search(self, params: Array, searched: list[int], steps: Array, rng: Rng) -> Array:
         policy, parameters, centre = self._policy, self.parameters, self.parameters.to_cube(params)
         ways, joints = len(policy.envelope(params).corners()), len(self.problem.spec.model.joints)
 
         def whole(point: Array) -> Array:
             moved = centre.copy()
-            moved[self._searched] = point
+            moved[searched] = point
             changed = parameters.from_cube(moved)
             cuts, changed[:4] = changed[:4] / params[:4], params[:4]
             return self._clipped(scaled(policy, changed, cuts))
@@ -128,7 +137,7 @@ class Steered(Adaptation):
                 speed * clear_of_itself(rows[:, 1]) * (1 - 0.5 * np.maximum(shoved - EASY_STRAIN, 0.0))
             )
 
-        return whole(self.searched(measure, worth, centre[self._searched], steps, rng))
+        return whole(self.searched(measure, worth, centre[searched], steps, rng))
 
     def _row(self, episodes: list[Episode]) -> Array:
         """A shove's strain, the overlap, and for each corner its useful speed, strain and servos' currents."""
