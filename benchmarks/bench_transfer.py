@@ -16,6 +16,7 @@ import numpy as np
 import map_elites
 import robotrl
 from common import Quiet, each, spread, table
+from helpers import Script
 from robotrl.episode import Proposal, Scenario
 from robotrl.experiment.target import ExecutionTarget
 from robotrl.learn.driving.calibration import CALM, LEVEL
@@ -104,10 +105,11 @@ def gait_map(start, seed):
     np.save(f"{start}.npy", map_elites.filled(experiment, MAP_TRIALS, seed))
 
 
-class Timer(Quiet):
+class Timer(Script):
     """The CPU time that the user waits before each trial, and the time for which the robot has been powered."""
 
     def __init__(self, robot):
+        super().__init__(then="")
         self._robot, self._last, self.waits_s, self.stops = robot, time.process_time(), [], []
 
     def trial(self, result):

@@ -21,6 +21,7 @@ from robotrl.safety.heat import AIM, discounted
 from robotrl.store.folder import RunFolder
 
 NOISE = "noise=0.05"  # on each trial's distances
+HORN_RAD = 0.065  # further off, a knee that rests on its stop reads out of range, and needs calibrating
 DRAIN, DRAIN_S = 0.04, 120  # the share of its voltage that the battery loses, in so much motion
 
 
@@ -78,7 +79,7 @@ class StandIn:
         }
         for name in model.names:
             own[f"joints.{name}.strength"] = rng.uniform(0.8, 1.05)
-            own[f"joints.{name}.offset_rad"] = rng.normal(0, 0.03)
+            own[f"joints.{name}.offset_rad"] = float(np.clip(rng.normal(0, 0.03), -HORN_RAD, HORN_RAD))
         own |= self.large(rng, model)
         return {f"simulation.{k}": round(v, 3) if isinstance(v, float) else v for k, v in own.items()}
 
