@@ -137,12 +137,7 @@ CASES = [
     ("plan", "trials", 5, lambda n: f"plan {room(True)} --goal drawer=open --trials {n}"),
     ("scan", "servos", (2, 18), lambda n: f"scan {on('crawler' if n == 2 else 'hexapod-drive')}"),
     ("setup", "servos", (2, 18), lambda n: f"setup {WIRED} {on('crawler' if n == 2 else 'hexapod-drive')}"),
-    (
-        "calibrate",
-        "servos",
-        (2, 18),
-        lambda n: f"calibrate {WIRED} --yes {on('crawler' if n == 2 else 'hexapod-drive')}",
-    ),
+    ("calibrate", "", 0, lambda _: f"calibrate {WIRED} --yes {on('crawler')}"),
     ("stop", "servos", (2, 18), lambda n: f"stop {on('crawler' if n == 2 else 'hexapod-drive')}"),
     (
         "identify",

@@ -55,7 +55,11 @@ def run(function, words, stack):
         if word.startswith("virtual:"):
             from common import Quiet
 
-            robot = stack.enter_context(robotrl.emulate(word[8:], folder="virtual", in_process=True))
+            # Hobby servos are calibrated by nudges, and the scripted operator only moves joints by hand.
+            servos = {"robot.servo": "sts3215"} if function == "calibrate" else {}
+            robot = stack.enter_context(
+                robotrl.emulate(word[8:], overrides=servos, folder="virtual", in_process=True)
+            )
             port, words[at] = robot.port, "VIRTUAL"
             if function in ("calibrate", "setup", "teach", "identify"):
                 from helpers import Script
