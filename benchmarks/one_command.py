@@ -55,8 +55,8 @@ def run(function, words, stack):
         if word.startswith("virtual:"):
             from common import Quiet
 
-            # Hobby servos are calibrated by nudges, and the scripted operator only moves joints by hand.
-            servos = {"robot.servo": "sts3215"} if function == "calibrate" else {}
+            # The crawler's own servos report no position, and the scripted operator cannot nudge them.
+            servos = {"robot.servo": "sts3215"} if function in ("calibrate", "identify") else {}
             robot = stack.enter_context(
                 robotrl.emulate(word[8:], overrides=servos, folder="virtual", in_process=True)
             )
