@@ -239,14 +239,14 @@ def joints_and_feet(model, pose):
     return np.stack([frames[link][0] @ at + frames[link][1] for link, at in points], axis=-2)
 
 
-def held(model, engine, poses, **settings):
+def held(model, engine, poses, drive=1.0, **settings):
     """Each channel's readings, free of noise, while the servos are sent these poses at 50 Hz."""
     quiet = {"start_noise": 0, "sensor_noise": 0, "joint_noise": (0, 0)}
     settings = SimulationSection(engine=engine, **quiet | settings)
     plant, rows = Plant(model, settings, physics_step_s(model, settings, 0.02)), []
     with closing(plant):
         plant.place([0], poses[:1], [np.random.default_rng(0)])
-        plant.switch(ALL, 1.0, model.figure("free_speed_rad_s"))
+        plant.switch(ALL, drive, model.figure("free_speed_rad_s"))
         for pose in poses:
             plant.advance(pose[None], round(0.02 / plant.dt))
             plant.look_for_overlap([0])

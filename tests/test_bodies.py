@@ -64,6 +64,20 @@ def test_it_stands_and_lies_down_level_with_no_link_through_another(name, engine
     assert seen["height"][-1, 0] < seen["height"][40, 0] - 0.1 * model.reach_m
 
 
+@pytest.mark.parametrize("engine", ["mujoco", "pybullet"])
+@pytest.mark.parametrize("joints", [2, 3])
+def test_a_released_robot_whose_joints_have_no_stops_lies_within_their_ranges(joints, engine):
+    trunk, *limbs = bodies.dog(2, joints, 0.13)
+    model = load(urdf([replace(trunk, kg=1.5), *(replace(part, span=None) for part in limbs)]))
+    lying = held(model, engine, np.tile(model.rest, (150, 1)), drive=0.0)["position"][-1]
+    assert abs(lying - model.home).max() > math.pi / 2
+    low, high = model.ranges
+    assert (low < lying).all()
+    assert (lying < high).all()
+    # Only the joint that folds gains range, and only on that side.
+    assert (abs(model.ranges - model.home) > math.pi / 2 + 1e-9).sum() == len(model.feet)
+
+
 def test_a_biped_stands_on_level_soles_under_its_centre_of_mass_and_holds_its_arms():
     model = load(urdf(bodies.biped(arms=True)), notes := [])
     assert "held still: left_arm_0, left_arm_1, left_arm_2, right_arm_0" in " ".join(notes)

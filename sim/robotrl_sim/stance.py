@@ -85,8 +85,13 @@ def stand_up(
         )
     if others := [name for name, walks in zip(model.names, stances.walking, strict=True) if not walks]:
         notes.append(f"not part of a leg, so held still: {', '.join(others)}")
-    if endless := sum(joint.range_rad is None for joint in model.joints):
-        notes.append(f"{endless} joints have no range: each is kept within 90° of its standing angle")
+    endless, sunk = [joint.range_rad is None for joint in model.joints], home
+    if any(endless):
+        sunk = stances.sunk(home)
+        notes.append(
+            f"{sum(endless)} joints have no range: each is kept within 90° of its standing angle, "
+            "or as far as it folds when the robot is released"
+        )
     joints = tuple(
         replace(
             joint, range_rad=joint.range_rad or (at - math.pi / 2, at + math.pi / 2), home_rad=at, rest_rad=at
@@ -101,9 +106,14 @@ def stand_up(
             f"it rests with its trunk {drop_m:.2f} m above the floor, and may fall once released: "
             "hold it, or hang it from a cord"
         )
-    return replace(
-        model, joints=tuple(replace(j, rest_rad=at) for j, at in zip(joints, rest.tolist(), strict=True))
+    # With no stop to hold it, a released leg folds on, and a robot that lies out of range cannot be armed.
+    lows = np.minimum(model.ranges[0], sunk - _CLEARANCE_RAD).tolist()
+    highs = np.maximum(model.ranges[1], sunk + _CLEARANCE_RAD).tolist()
+    joints = tuple(
+        replace(joint, range_rad=(low, high) if free else joint.range_rad, rest_rad=at)
+        for joint, free, low, high, at in zip(joints, endless, lows, highs, rest.tolist(), strict=True)
     )
+    return replace(model, joints=joints)
 
 
 class _Stances:
@@ -177,15 +187,26 @@ class _Stances:
             from robotrl_sim.self_contact import SelfContact  # MuJoCo is slow to import
 
             contact = SelfContact(model)
-        feet, gap = self._feet(pose), max(self.clearance_m(pose), 0.0)
-        for rise in np.linspace(0, min(0.9 * gap, 0.6 * self._reach_m), 12):
-            folded, miss = self._reached(feet + np.array([0, 0, rise]), pose)
-            if miss > 0.05 or not self._stands(folded) or self.load(folded)[0] > _MOST_LOAD:
+        for folded in self._ever_lower(pose, min(0.9 * self.clearance_m(pose), 0.6 * self._reach_m)):
+            if not self._stands(folded) or self.load(folded)[0] > _MOST_LOAD:
                 break
             if careful and contact.deepest(folded)[0] > self._reach_m / 100:
                 break
             pose = folded
         return pose
+
+    def sunk(self, home: Array) -> Array:
+        """The pose with the belly on the floor, or the legs folded no further. A biped falls over instead."""
+        return home if len(self.legs) == 2 else [home, *self._ever_lower(home, self.clearance_m(home))][-1]
+
+    def _ever_lower(self, pose: Array, drop_m: float) -> Iterator[Array]:
+        """Poses with the feet drawn straight up, for as long as the legs follow."""
+        feet = self._feet(pose)
+        for rise in np.linspace(0, max(drop_m, 0.0), 12):
+            pose, miss = self._reached(feet + np.array([0, 0, rise]), pose)
+            if miss > 0.05:
+                return
+            yield pose
 
     def _ever_taller(self, posed: bool) -> Iterator[Array]:
         """Straighter legs need less torque. A biped begins tall, as one leg must carry it."""
