@@ -107,6 +107,7 @@ def stand_up(
             "hold it, or hang it from a cord"
         )
     # With no stop to hold it, a released leg folds on, and a robot that lies out of range cannot be armed.
+    # The rest pose is chosen first, so that it stays within a stored calibration of the 90° range.
     lows = np.minimum(model.ranges[0], sunk - _CLEARANCE_RAD).tolist()
     highs = np.maximum(model.ranges[1], sunk + _CLEARANCE_RAD).tolist()
     joints = tuple(
