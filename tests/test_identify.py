@@ -11,6 +11,7 @@ from helpers import Script, cli, virtual
 from pendulum_rig import disagreement_rad
 from robotrl import InputError
 from robotrl.config.source import Source
+from robotrl.robot.sections import Spreads
 from robotrl.sysid.bench_logs import read_log
 
 
@@ -31,6 +32,7 @@ def test_identify_recovers_hidden_figures_and_writes_a_config_that_uses_them():
         [1, 0.55], rel=0.15
     )
     assert fitted.randomise.delay_s < 0.01
+    assert fitted.randomise.strength < Spreads().strength
     assert found["test_mae_rad"] < min(0.005, found["unfitted_mae_rad"] / 3)
     assert "floor_friction" in found["unidentified"]
     assert "elbow.strength" not in found["unidentified"]
@@ -52,6 +54,16 @@ def test_a_few_steps_show_mass_balance_and_grip_and_the_operator_may_decline_the
         operator = Script(then=lambda question: "n" if "steps" in question else "y")
         found = robotrl.identify(robot.config, robot.port, "other.yaml", operator=operator)
     assert "mass_scale" in found["unidentified"]
+
+
+def test_feet_that_hold_neither_raise_the_grip_nor_narrow_the_spread_of_strengths():
+    own = {"simulation.engine": "mujoco"}
+    with virtual(config="quadruped-gait", **own, **{"simulation.mass_scale": 1.25}) as robot:
+        found = robotrl.identify(robot.config, robot.port, yes=True, overrides=own, operator=Script())
+    fitted = Source.open(found["config"]).config().simulation
+    assert fitted.floor_friction == 1
+    assert "floor_friction" in found["unidentified"]
+    assert fitted.randomise.strength == Spreads().strength
 
 
 def test_hobby_servos_cannot_be_identified():

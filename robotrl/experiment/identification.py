@@ -122,7 +122,7 @@ def identify_recorded(
         "unfitted_mae_rad": float(np.mean(list(unfitted))),
         "unidentified": vague,
         "notes": [f"{name} has no columns, and was held still" for name in still] + _other_gain(model, match),
-        "simulation": _section(match.narrowed(), experiment),
+        "simulation": _section(match.narrowed(model), experiment),
     }
     return found, measured_and_predicted(model.names, held, predicted[base.engine])
 
@@ -199,7 +199,7 @@ def identify_robot(experiment: RobotExperiment, port: Port, consent: Consent, st
         "test_mae_rad": error(match.settings),
         "unfitted_mae_rad": error(settings),
         "unidentified": [name for name in _unidentified(match, spec.model.names) if name not in known],
-        "simulation": _section(match.narrowed(voltage=0.03), experiment),
+        "simulation": _section(match.narrowed(spec.model, voltage=0.03), experiment),
     }
 
 

@@ -80,6 +80,8 @@ class Steps:
             twin.adopt(twin.fit(trial, rng))
         doubt, unknowns = np.sqrt(np.diag(twin.posterior.covariance)), twin.unknowns
         found = unknowns.settings(np.where(doubt < _UNLEARNT, twin.posterior.mean, 0.0))
-        names = ("mass_scale", "centre_shift_m", "floor_friction")
+        # Feet that do not slip show only that the grip is enough, and any higher one fits as well.
+        slipped = found.floor_friction < settings.floor_friction
+        names = ["mass_scale", "centre_shift_m"] + ["floor_friction"] * slipped
         known = [name for name in names if doubt[unknowns.places[name]].min() < _UNLEARNT]
         return settings.model_copy(update={name: getattr(found, name) for name in known}), known

@@ -44,14 +44,16 @@ class Fit:
             if doubt > _UNLEARNT
         ]
 
-    def narrowed(self, voltage: float = 1.0) -> SimulationSection:
+    def narrowed(self, model: RobotModel, voltage: float = 1.0) -> SimulationSection:
         """Randomise what was measured over twice its remaining spread, and the rest as widely as before."""
         before = self.settings.randomise or Spreads()
+        # Feet that stick and slip make a free robot's strengths seem far more certain than they are.
+        measured = ["delay_s"] if model.mount_m is None else ["delay_s", "strength"]
         spreads = {
             name: min(
                 round(2 * self.spreads[name] * float(np.median(self.doubt[name])), 4), getattr(before, name)
             )
-            for name in ("strength", "delay_s")
+            for name in measured
         }
         spreads["voltage"] = min(before.voltage, voltage)
         return self.settings.model_copy(update={"randomise": before.model_copy(update=spreads)})
